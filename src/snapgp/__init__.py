@@ -1,0 +1,28 @@
+"""Fully Bayesian Gaussian processes in milliseconds."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, because scikit-learn alone takes longer to import than most fits.
+_HOMES = {
+    "GPRegressor": "estimators.regressor",
+    "load": "estimators.regressor",
+    "infer": "estimators.functions",
+}
+_MODULES = ("kernels", "likelihoods", "means", "priors", "solvers")
+
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"snapgp.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"snapgp.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'snapgp' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,5 @@
+"""`snapgp evaluate`."""
+
+
+def evaluate() -> None:
+    raise NotImplementedError

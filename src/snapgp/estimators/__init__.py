@@ -1,0 +1,1 @@
+"""What users call: the scikit-learn estimator, its model files, and `infer`."""

@@ -1,0 +1,230 @@
+"""`GPRegressor`."""
+
+import copy
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from snapgp import backend
+from snapgp.estimators import files
+from snapgp.estimators.functions import fit_table, hyperparameters_of, one_or_all
+from snapgp.gp import LeaveOneOut, Mixture
+from snapgp.inference.fitting import Fit, fit
+from snapgp.inference.options import Options, generator
+from snapgp.kernels import Kernel
+from snapgp.parameters import Prior
+from snapgp.tables import Schema, checks, samples_of
+
+
+class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """Gaussian process regression, averaged over the posterior of its hyperparameters.
+
+    Inputs need no scaling, and everything given or reported is in the user's units. The columns of
+    a 2-D `y` are fitted independently, and results then gain an axis of outputs.
+
+    Parameters
+    ----------
+    kernel : "matern52", "matern32", "matern12", "se", "auto" or a `snapgp.kernels` expression
+    inference : "bayes", "map", "lbfgs", "laplace", "advi", "mcmc", "fixed", the name of a
+        published network, or the path of weights from `snapgp train`
+    likelihood : "gaussian"
+    solver : "auto" or "dense"
+    noise_variance : None to infer it, a variance to fix it, or 0 to interpolate
+    n_draws : how many posterior draws predictions average over; fewer above 2,000 rows
+    random_state : the seed of the draws
+    mean : "constant", "zero", "linear" or a function of X
+    priors : a mapping from hyperparameter names to `snapgp.priors`
+    normalize : False leaves X and y unscaled, so that the default priors apply to their units
+    missing : "raise", or "drop" to leave out rows with missing or infinite values
+
+    Attributes
+    ----------
+    hyperparameters_ : `mode`, `draws`, `summary()` and `to_arviz()`; a list for several outputs
+    diagnostics_ : what the fit did; a list for several outputs
+    """
+
+    def __init__(
+        self,
+        kernel: str | Kernel = "matern52",
+        inference: str | os.PathLike[str] = "bayes",
+        likelihood: str = "gaussian",
+        solver: Any = "auto",
+        noise_variance: float | None = None,
+        n_draws: int = 16,
+        random_state: Any = 0,
+        *,
+        mean: Any = "constant",
+        priors: Mapping[str, Prior] | None = None,
+        normalize: bool = True,
+        missing: str = "raise",
+    ) -> None:
+        self.kernel = kernel
+        self.inference = inference
+        self.likelihood = likelihood
+        self.solver = solver
+        self.noise_variance = noise_variance
+        self.n_draws = n_draws
+        self.random_state = random_state
+        self.mean = mean
+        self.priors = priors
+        self.normalize = normalize
+        self.missing = missing
+
+    def fit(self, X: Any, y: Any, noise_variance: Any = None) -> Self:
+        """`noise_variance` is each row's known noise, in the units of y squared."""
+        return self._adopt(*fit_table(X, y, noise_variance, self._options()))
+
+    def update(self, X: Any, y: Any, noise_variance: Any = None) -> Self:
+        """A new model on the old rows and these, started from this one's hyperparameters."""
+        check_is_fitted(self)
+        options = self._options()
+        options.check()
+        schema = self._schema.extended(X)
+        more = samples_of(schema, schema.encode(X), y, noise_variance, options.missing)
+        self._check_outputs(len(more))
+        pairs = zip(self._fits, more, strict=True)
+        fits = [fit(old.sample.extended(new), schema, options, old) for old, new in pairs]
+        return copy.copy(self)._adopt(schema, fits)
+
+    def predict(
+        self,
+        X: Any,
+        return_std: bool = False,
+        return_cov: bool = False,
+        include_noise: bool = True,
+        noise_variance: Any = None,
+    ) -> Any:
+        """The mean, and if asked the standard deviation or the covariance.
+
+        Uncertainty is that of a new observation, or with `include_noise=False` of the function.
+        `noise_variance` replaces the model's noise on these rows.
+        """
+        if return_std and return_cov:
+            raise ValueError("Ask for return_std or for return_cov, not both.")
+        X = self._encode(X)
+        if not (return_std or return_cov):
+            return _stacked(self._each(X, False, None, lambda mixture, _, __: mixture.mean(X)))
+        moments = Mixture.covariance if return_cov else Mixture.moments
+        pairs = self._each(X, include_noise, noise_variance, lambda m, v, _: moments(m, X, v))
+        mean, spread = map(_stacked, zip(*pairs, strict=True))
+        return mean, spread if return_cov else np.sqrt(spread)
+
+    def predict_quantiles(
+        self, X: Any, quantiles: Any, include_noise: bool = True, noise_variance: Any = None
+    ) -> np.ndarray:
+        """Of the mixture itself, as (rows, quantiles)."""
+        X, levels = self._encode(X), np.ravel(quantiles).astype(float)
+        if not len(levels) or not ((levels > 0) & (levels < 1)).all():
+            raise ValueError(f"Quantiles must lie strictly between 0 and 1, not {quantiles!r}.")
+        each = self._each(
+            X, include_noise, noise_variance, lambda m, v, _: m.quantiles(X, levels, v)
+        )
+        return _stacked(each)
+
+    def log_predictive_density(
+        self, X: Any, y: Any, include_noise: bool = True, noise_variance: Any = None
+    ) -> np.ndarray:
+        """One value per row, for a density in the units of y."""
+        X = self._encode(X)
+        Y = checks.read_targets(y, len(X))
+        checks.check_targets(Y)
+        self._check_outputs(Y.shape[1])
+        each = self._each(
+            X, include_noise, noise_variance, lambda m, v, i: m.log_density(X, Y[:, i], v)
+        )
+        return _stacked(each)
+
+    def sample_y(
+        self,
+        X: Any,
+        n_samples: int = 1,
+        random_state: Any = 0,
+        include_noise: bool = True,
+        noise_variance: Any = None,
+    ) -> np.ndarray:
+        """Joint samples, as (rows, samples) or (rows, outputs, samples)."""
+        X, rng = self._encode(X), generator(random_state)
+        if not isinstance(n_samples, int | np.integer) or n_samples < 1:
+            raise ValueError(f"n_samples must be a positive whole number, not {n_samples!r}.")
+        each = self._each(
+            X, include_noise, noise_variance, lambda m, v, _: m.sample(X, n_samples, rng, v)
+        )
+        return _stacked(each, axis=1)
+
+    def loo(self) -> LeaveOneOut:
+        """Leave-one-out means, variances and log densities, in closed form.
+
+        There is one for each training row; a row that was dropped gets NaN.
+        """
+        check_is_fitted(self)
+        outputs = []
+        for sample, mixture, _, copies in self._fits:
+            modelled = sample.distinct(copies)
+            with backend.blas_threads(len(modelled.y)):
+                results = np.array(mixture.leave_one_out(modelled.X, modelled.y))
+            padded = np.full((3, len(sample.y) + sample.n_dropped), np.nan)
+            padded[:, sample.rows] = (
+                results if copies is None else results[:, np.unique_inverse(copies)[1]]
+            )
+            outputs.append(padded)
+        return LeaveOneOut(*_stacked(outputs))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, atomically, for `snapgp.load`."""
+        check_is_fitted(self)
+        files.write(path, files.Saved(self._options(), self._schema, self._fits))
+
+    def _options(self) -> Options:
+        return Options(*[getattr(self, name) for name in Options._fields])
+
+    def _adopt(self, schema: Schema, fits: list[Fit]) -> Self:
+        self._schema, self._fits = schema, fits
+        self.n_features_in_ = len(schema.columns)
+        vars(self).pop("feature_names_in_", None)
+        if schema.named:
+            self.feature_names_in_ = np.array([c.name for c in schema.columns], dtype=object)
+        self.hyperparameters_ = hyperparameters_of(fits)
+        self.diagnostics_ = one_or_all([fit.diagnostics for fit in fits])
+        return self
+
+    def _encode(self, X: Any) -> np.ndarray:
+        if not hasattr(self, "_fits"):
+            check_is_fitted(self)
+        X = self._schema.encode(X)
+        checks.check_inputs(self._schema, X)
+        return X
+
+    def _check_outputs(self, n_outputs: int) -> None:
+        if n_outputs != len(self._fits):
+            raise ValueError(f"y has {n_outputs} column(s), but the model has {len(self._fits)}.")
+
+    def _each(
+        self,
+        X: np.ndarray,
+        include_noise: bool,
+        noise_variance: Any,
+        predict: Callable[[Mixture, Any, int], Any],
+    ) -> list[Any]:
+        """`predict(mixture, noise, index)` for each output."""
+        shape = (len(X), len(self._fits))
+        noise: Any = [None] * len(self._fits) if include_noise else np.zeros(shape).T
+        if noise_variance is not None:
+            if not include_noise:
+                raise ValueError("noise_variance has no effect with include_noise=False.")
+            noise = checks.read_variances(noise_variance, shape).T
+        with backend.blas_threads(len(self._fits[0].sample.y)):
+            return [predict(fit.mixture, noise[i], i) for i, fit in enumerate(self._fits)]
+
+
+def load(path: str | os.PathLike[str], custom: Sequence[Any] = ()) -> GPRegressor:
+    """Read a saved model. `custom` lists the user's own kernel classes and mean function."""
+    options, schema, fits = files.read(path, custom)
+    return GPRegressor(**options._asdict())._adopt(schema, fits)
+
+
+def _stacked(per_output: Sequence[np.ndarray], axis: int = -1) -> np.ndarray:
+    return per_output[0] if len(per_output) == 1 else np.stack(per_output, axis=axis)

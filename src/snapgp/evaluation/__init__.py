@@ -1,0 +1,1 @@
+"""The measurements of the published networks, for any weights or method."""

@@ -1,0 +1,58 @@
+"""A choice of model in the user's terms, and that choice once it is fitted."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from snapgp.gp.model import Model
+from snapgp.kernels import Kernel
+from snapgp.kernels.binding import bind_to_table
+from snapgp.likelihoods import Gaussian
+from snapgp.means import Mean
+from snapgp.parameters import Data, Prior, Scaling, Warp
+from snapgp.solvers import Posterior, Solver
+from snapgp.tables import Column, Sample
+
+
+class Setup(NamedTuple):
+    """Everything but the data and θ. The GP models `scaling` of `warp` of (y - the given mean)."""
+
+    kernel: Kernel
+    mean: Mean
+    solver: Solver
+    scaling: Scaling
+    noise_variance: float | None = None
+    priors: Mapping[str, Prior] | None = None
+    warp: Warp = Warp()
+
+    def model(self, sample: Sample, columns: Sequence[Column]) -> Model:
+        y = self.scaling.targets(self.warp.forward(sample.y - self.mean.given(sample.X)))
+        data = Data(self.scaling.inputs(sample.X), y, self.scaling, columns)
+        noise = self.noise_variance if sample.noise_variance is None else sample.noise_variance
+        likelihood = Gaussian(None if noise is None else noise / self.scaling.y_variance)
+        kernel = bind_to_table(self.kernel, data)
+        return Model.of(kernel, self.mean, likelihood, self.solver, data, self.priors)
+
+
+class Component(NamedTuple):
+    """One model with equally weighted draws of θ; a point estimate has one draw."""
+
+    setup: Setup
+    model: Model
+    mode: np.ndarray
+    draws: np.ndarray
+    posteriors: list[Posterior]  # for consecutive batches of the draws
+    weight: float = 1.0
+    chains: np.ndarray | None = None  # all that MCMC drew, as (chains, length, P)
+
+    def each_posterior(self) -> Iterator[Posterior]:
+        return (single for batch in self.posteriors for single in batch.unbatched())
+
+    def noise(self, variances: np.ndarray | None) -> np.ndarray:
+        """Each draw's noise on new rows, in model units. `variances` is the user's, if given."""
+        if variances is not None:
+            return np.tile(variances / self.setup.scaling.y_variance, (len(self.draws), 1))
+        theta = self.model.space.expand(self.draws)[:, self.model.kernel.size :]
+        noise, slopes = self.model.likelihood.variances(theta)
+        return np.full((len(theta), 1), np.median(noise)) if slopes is None else noise

@@ -1,0 +1,1 @@
+"""Finding hyperparameters: the amortized fit, and the classical methods it is checked against."""

@@ -1,0 +1,29 @@
+"""The record of what a fit did."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Diagnostics:
+    inference: str = "bayes"
+    solver: str = "dense"
+    converged: bool = True
+    n_probes: int = 0  # factorisations of all rows with a gradient, to find the mode
+    n_subset_probes: int = 0  # the cheaper ones on a subset of the rows, before them
+    n_starts: int = 0
+    fallback: str | None = None  # "lbfgs" if the optimiser had to take over
+    trace: list[float] = field(default_factory=list)  # the log posterior after each accepted step
+    log_posterior: float = 0.0  # at the mode, up to a constant
+    log_evidence: float = 0.0  # at the mode, as a density in the units of y
+    jitter: float = 0.0  # the variance added for numerical safety, in the units of y squared
+    efficiency: float | None = None  # the draws' effective share under importance weighting
+    corrected: bool = False  # whether poor draws were resampled and moved by MCMC
+    r_hat: float | None = None  # for "mcmc": the worst over the hyperparameters
+    ess: float | None = None
+    n_dropped: int = 0  # rows with missing values
+    n_copies: int = 0  # exact copies of another row, which count once
+    notes: list[str] = field(default_factory=list)
+
+    def accept(self, value: float) -> None:
+        if not self.trace or value > self.trace[-1]:
+            self.trace.append(float(value))

@@ -1,0 +1,99 @@
+"""From one output's rows to a fitted mixture."""
+
+import math
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from snapgp import backend
+from snapgp.gp import Component, Mixture, Setup
+from snapgp.inference import published
+from snapgp.inference.diagnostics import Diagnostics
+from snapgp.inference.methods import METHODS, POINT_ESTIMATES, Estimate, Job
+from snapgp.inference.options import Options
+from snapgp.kernels.binding import as_kernel
+from snapgp.networks.weights import Network, load_network, shipped
+from snapgp.tables import Sample, Schema
+
+
+class Fit(NamedTuple):
+    sample: Sample
+    mixture: Mixture
+    diagnostics: Diagnostics
+    copies: np.ndarray | None = None  # for each row, the row that stands for it in the model
+
+
+def fit(sample: Sample, schema: Schema, options: Options, previous: Fit | None = None) -> Fit:
+    """`previous`, a fit to most of the same rows, gives a warm start."""
+    method, network = resolve(options.inference)
+    diagnostics = Diagnostics(str(options.inference), n_dropped=sample.n_dropped)
+    copies = (
+        sample.copies(options.noise_variance)
+        if method != "fixed" or options.noise_variance == 0
+        else None
+    )
+    modelled = sample.distinct(copies)
+    diagnostics.n_copies = len(sample.y) - len(modelled.y)
+    with backend.blas_threads(len(modelled.y)):
+        if method in METHODS:
+            warm = previous is not None and 2 * len(previous.sample.y) > len(sample.y)
+            setup = options.setup(as_kernel(options.kernel), modelled, schema)
+            start = previous.mixture.components[0] if previous and warm else None
+            component = fit_setup(setup, modelled, schema, options, diagnostics, start)
+        else:
+            component = published.fit(network, modelled, schema, options, diagnostics)
+    return Fit(sample, Mixture([component]), diagnostics, copies)
+
+
+def fit_setup(
+    setup: Setup,
+    sample: Sample,
+    schema: Schema,
+    options: Options,
+    diagnostics: Diagnostics,
+    previous: Component | None = None,
+) -> Component:
+    method, network = resolve(options.inference)
+    n_rows = len(sample.y)
+    n_draws = 1 if method in POINT_ESTIMATES else options.draws_for(n_rows)
+    model = setup.model(sample, schema.columns)
+    setup.solver.check_size(n_rows, model.kernel, n_draws)
+    start = previous and model.space.from_user(previous.model.space.to_user(previous.mode))
+    job = Job(model, network.weights, n_draws, options.random_state, diagnostics, start)
+    if method != "fixed" and not abs(model.y).max() > 1e-14:
+        diagnostics.notes.append(
+            "y is constant, so the hyperparameters keep their starting values."
+        )
+        draws = np.tile(model.space.start, (n_draws, 1))
+        estimate = Estimate(model.evaluate(draws[0]), draws, model.condition(draws)[0])
+    else:
+        estimate = METHODS[method if model.space.size else "fixed"](job)
+    record(diagnostics, setup, sample, estimate)
+    mode, draws, posteriors, chains = estimate
+    return Component(setup, model, mode.theta, draws, posteriors, chains=chains)
+
+
+def record(diagnostics: Diagnostics, setup: Setup, sample: Sample, estimate: Estimate) -> None:
+    mode, scaling = estimate.mode, setup.scaling
+    jacobian = setup.warp.log_slope(sample.y).sum() - len(sample.y) * math.log(scaling.y_scale)
+    diagnostics.solver = setup.solver.name
+    diagnostics.log_posterior = float(mode.value)
+    diagnostics.log_evidence = float(mode.posterior.log_evidence + jacobian)
+    diagnostics.jitter = float(mode.posterior.jitter) * scaling.y_variance
+
+
+def resolve(inference: object) -> tuple[str, Network]:
+    """The method's name and the network that it uses."""
+    if isinstance(inference, str) and inference in METHODS:
+        return inference, shipped("default")
+    if isinstance(inference, str) and inference in published.PRESETS:
+        return inference, shipped(inference)
+    if isinstance(inference, str | os.PathLike) and os.path.isfile(inference):
+        network = load_network(inference)
+        preset = network.manifest["preset"]
+        return "bayes" if preset == "default" else preset, network
+    raise ValueError(
+        f"inference must be one of {[*METHODS, *published.PRESETS]} or the path of a weights file, "
+        f"not {inference!r}."
+    )

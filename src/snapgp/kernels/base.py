@@ -1,0 +1,177 @@
+"""The kernel contract. Only `matrix` is required; the other methods have working defaults."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from snapgp import backend
+from snapgp.backend import Array, namespace
+from snapgp.kernels.declarations import STANDARD
+from snapgp.parameters import Data, Parameter
+
+Value: TypeAlias = float | Sequence[float] | np.ndarray | None  # in the user's units
+
+STEP = 1e-5  # of central differences, in model units
+
+
+class Gram(NamedTuple):
+    """A kernel's matrix K on one set of rows, and contractions of its derivatives.
+
+    `derivatives(v, weight)` has a column (weight ∘ ∂K/∂θₚ) v for each hyperparameter p. None stands
+    for ones, so this gives both Kₚv and, summed over rows, tr(W Kₚ).
+    `along(tangent, v, weight)` does the same with a column for each input column d, which moves by
+    `tangent[..., d]`.
+    """
+
+    matrix: Array
+    derivatives: Callable[[Array | None, Array | None], Array]
+    along: Callable[[Array, Array | None, Array | None], Array]
+
+
+def setting(default: Any) -> Any:
+    """Marks a field of a kernel that is not a hyperparameter."""
+    return field(default=default, metadata={"setting": True})
+
+
+@dataclass(repr=False)
+class Kernel(ABC):
+    """A covariance function: a dataclass whose fields are its hyperparameters.
+
+    The fields `lengthscale`, `signal_variance`, `period` and `frequency` get their usual units and
+    priors. Any other is a positive number without units. Those named in `fixed` are not fitted.
+
+    Methods work in model units on a kernel that `bind` returned. Every array may carry leading
+    batch axes: `theta` is (..., P), and rows are (..., N, D).
+    """
+
+    fixed: Sequence[str] = field(default=(), kw_only=True, metadata={"setting": True})
+    parameters: Sequence[Parameter] = field(default=(), init=False, compare=False)
+    size: int = field(default=0, init=False, compare=False)
+
+    roughness = 0.0
+    reads = "number"  # or "category", or "any"
+
+    @abstractmethod
+    def matrix(self, theta: Array, A: Array, B: Array) -> Array:
+        """Covariances (..., N, M). `A` is the training side when there is one."""
+
+    def diagonal(self, theta: Array, A: Array) -> Array:
+        rows = A[..., None, :]
+        return self.matrix(theta[..., None, :], rows, rows)[..., 0, 0]
+
+    def gram(self, theta: Array, X: Array) -> Gram:
+        def at(theta: Array, X: Array) -> Array:
+            return backend.add_nugget(self.matrix(theta, X, X))
+
+        def derivatives(v: Array | None, weight: Array | None) -> Array:
+            changes = (at(theta + h, X) - at(theta - h, X) for h in _steps(theta))
+            columns = [contract(change, v, weight) / (2 * STEP) for change in changes]
+            return backend.join(columns) if columns else contract(matrix, v, weight)[..., :0]
+
+        def along(tangent: Array, v: Array | None, weight: Array | None) -> Array:
+            changes = (at(theta, X + h * tangent) - at(theta, X - h * tangent) for h in _steps(X))
+            return backend.join([contract(change, v, weight) / (2 * STEP) for change in changes])
+
+        matrix = at(theta, X)
+        return Gram(matrix, derivatives, along)
+
+    def pullback(self, theta: Array, A: Array, B: Array, weight: Array) -> Array:
+        """The gradient of Σᵢ weightᵢⱼ k(aᵢ, bⱼ) in each row bⱼ, as (..., M, D)."""
+        changes = (self.matrix(theta, A, B + h) - self.matrix(theta, A, B - h) for h in _steps(B))
+        return backend.stack([(weight * change).sum(axis=-2) / (2 * STEP) for change in changes])
+
+    def unpack(self, theta: Array) -> list[Array]:
+        """Each hyperparameter's value, shaped to broadcast against rows and against matrices."""
+        xp = namespace(theta)
+        values, end = [], 0
+        for p in self.parameters:
+            entries = theta[..., None, end : (end := end + (p.size or 1))]
+            values.append(xp.exp(p.power * entries) if p.power else entries)
+        return values
+
+    def declare(self, data: Data) -> list[Parameter]:
+        """The hyperparameters that this kernel has on `data`."""
+        parameters = []
+        for name in _hyperparameter_fields(type(self)):
+            value = getattr(self, name)
+            parameter = STANDARD[name](data, value) if name in STANDARD else Parameter(name)
+            parameter.value, parameter.roughness = value, self.roughness
+            parameters.append(parameter)
+        return parameters
+
+    def bind(self, data: Data) -> Self:
+        """A copy that knows the columns and units of `data`."""
+        for column in data.columns:
+            if self.reads != "any" and (column.kind == "category") != (self.reads == "category"):
+                raise ValueError(
+                    f"{type(self).__name__} cannot read column {column.name!r}, which holds "
+                    f"{column.kind} values. Choose its columns with .on(...)."
+                )
+        parameters = self.declare(data)
+        names = [parameter.name for parameter in parameters]
+        for name in [self.fixed] if isinstance(self.fixed, str) else self.fixed:
+            if name not in names:
+                raise ValueError(f"fixed names {name!r}, but {type(self).__name__} has {names}.")
+            parameters[names.index(name)].held = True
+        return self._bound(parameters)
+
+    def nodes(self) -> Iterator["Kernel"]:
+        """Every kernel in the expression."""
+        yield self
+
+    def on(self, *columns: int | str) -> "Kernel":
+        """This kernel on the chosen columns, by name or position."""
+        from snapgp.kernels.wrappers import On
+
+        return On(self, list(columns))
+
+    def __add__(self, other: "Kernel") -> "Kernel":
+        from snapgp.kernels.composite import Sum
+
+        return Sum.of(self, other)
+
+    def __mul__(self, other: "Kernel") -> "Kernel":
+        from snapgp.kernels.composite import Product
+
+        return Product.of(self, other)
+
+    def __repr__(self) -> str:
+        arguments = []
+        for f in sorted((f for f in fields(self) if f.init), key=lambda f: bool(f.kw_only)):
+            value = getattr(self, f.name)
+            if isinstance(value, Kernel):
+                arguments.append(repr(value))
+            elif repr(value) != repr(f.default):
+                arguments.append(f"{f.name}={value!r}")
+        return f"{type(self).__name__}({', '.join(arguments)})"
+
+    def _bound(self, parameters: Sequence[Parameter], **changes: Any) -> Self:
+        bound = object.__new__(type(self))
+        size = sum(parameter.size or 1 for parameter in parameters)
+        vars(bound).update(vars(self), parameters=parameters, size=size, **changes)
+        return bound
+
+
+def contract(matrix: Array, v: Array | None, weight: Array | None) -> Array:
+    """(weight ∘ matrix) v as a column; None stands for ones."""
+    if v is not None:
+        return weighted(matrix, weight) @ v[..., None]
+    sums = matrix.sum(axis=-1) if weight is None else namespace(matrix).vecdot(matrix, weight)
+    return sums[..., None]
+
+
+def weighted(matrix: Array, weight: Array | None) -> Array:
+    return matrix if weight is None else matrix * weight
+
+
+def _steps(like: Array) -> Array:
+    return backend.constant(STEP * np.eye(like.shape[-1]), like)
+
+
+@cache
+def _hyperparameter_fields(kernel_class: Any) -> list[str]:
+    return [f.name for f in fields(kernel_class) if f.init and not f.metadata.get("setting")]

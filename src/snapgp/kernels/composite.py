@@ -1,0 +1,133 @@
+"""Sums and products of kernels."""
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Self
+
+from snapgp import backend
+from snapgp.backend import Array
+from snapgp.kernels.base import Gram, Kernel, weighted
+from snapgp.kernels.stationary import Stationary
+from snapgp.parameters import Data, Parameter, Role
+
+
+@dataclass(repr=False)
+class Composite(Kernel):
+    parts: Sequence[Kernel] = ()
+
+    @classmethod
+    def of(cls, *kernels: Kernel) -> Kernel:
+        parts: list[Kernel] = []
+        for kernel in kernels:
+            if not isinstance(kernel, Kernel):
+                raise TypeError(f"A kernel combines only with kernels, not with {kernel!r}.")
+            parts += kernel.parts if isinstance(kernel, cls) else [kernel]
+        return cls(parts) if len(parts) > 1 else parts[0]
+
+    def nodes(self) -> Iterator[Kernel]:
+        yield self
+        for part in self.parts:
+            yield from part.nodes()
+
+    def split(self, theta: Array) -> Iterator[tuple[Kernel, Array]]:
+        end = 0
+        for part in self.parts:
+            yield part, theta[..., end : (end := end + part.size)]
+
+    def _of_bound(self, parts: list[Kernel]) -> Self:
+        return self._bound([p for part in parts for p in part.parameters], parts=parts)
+
+
+@dataclass(repr=False)
+class Sum(Composite):
+    def bind(self, data: Data) -> Self:
+        parts = [part.bind(data) for part in self.parts]
+        for signal in (p for part in parts for p in _signals(part)):
+            # A term may explain a small share of the variance, or none.
+            signal.center, signal.spread = signal.center - 0.5 * math.log(len(parts)), 2.0
+        for rank, part in enumerate(part for part in parts if isinstance(part, Stationary)):
+            # Terms that start alike stay alike, so each later one is shorter and weaker.
+            for parameter in part.parameters[:2]:
+                parameter.center -= 0.7 * rank
+        return self._of_bound(parts)
+
+    def matrix(self, theta: Array, A: Array, B: Array) -> Array:
+        return reduce(operator.add, (k.matrix(t, A, B) for k, t in self.split(theta)))
+
+    def diagonal(self, theta: Array, A: Array) -> Array:
+        return sum(k.diagonal(t, A) for k, t in self.split(theta))
+
+    def gram(self, theta: Array, X: Array) -> Gram:
+        grams = [k.gram(t, X) for k, t in self.split(theta)]
+        return Gram(
+            reduce(operator.add, (gram.matrix for gram in grams)),
+            lambda v, weight: backend.join([gram.derivatives(v, weight) for gram in grams]),
+            lambda tangent, v, weight: sum(gram.along(tangent, v, weight) for gram in grams),
+        )
+
+    def pullback(self, theta: Array, A: Array, B: Array, weight: Array) -> Array:
+        return sum(k.pullback(t, A, B, weight) for k, t in self.split(theta))
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.parts))
+
+
+@dataclass(repr=False)
+class Product(Composite):
+    """One factor carries the variance: the first that was given one, or else the first."""
+
+    def bind(self, data: Data) -> Self:
+        unitless = data._replace(scaling=data.scaling._replace(y_scale=1.0))
+        parts = [part.bind(unitless) for part in self.parts]
+        given = [any(p.value is not None for p in _signals(part)) for part in parts]
+        lead = given.index(True) if any(given) else 0
+        for index, part in enumerate(parts):
+            signals = _signals(part)
+            for signal in signals:
+                if index == lead:
+                    signal.unit = signal.unit * data.scaling.y_variance
+                elif len(signals) == 1 and not signal.size:
+                    signal.role, signal.held = Role.SHAPE, True
+                else:
+                    signal.role = Role.SHAPE
+        return self._of_bound(parts)
+
+    def matrix(self, theta: Array, A: Array, B: Array) -> Array:
+        return reduce(operator.mul, (k.matrix(t, A, B) for k, t in self.split(theta)))
+
+    def diagonal(self, theta: Array, A: Array) -> Array:
+        return reduce(operator.mul, (k.diagonal(t, A) for k, t in self.split(theta)))
+
+    def gram(self, theta: Array, X: Array) -> Gram:
+        grams = [k.gram(t, X) for k, t in self.split(theta)]
+        matrices = [gram.matrix for gram in grams]
+
+        def each(weight: Array | None) -> Iterator[tuple[Gram, Array]]:
+            return zip(grams, _cofactors(matrices, weight), strict=True)
+
+        return Gram(
+            reduce(operator.mul, matrices),
+            lambda v, weight: backend.join([gram.derivatives(v, w) for gram, w in each(weight)]),
+            lambda tangent, v, weight: sum(gram.along(tangent, v, w) for gram, w in each(weight)),
+        )
+
+    def pullback(self, theta: Array, A: Array, B: Array, weight: Array) -> Array:
+        parts = list(self.split(theta))
+        weights = _cofactors([k.matrix(t, A, B) for k, t in parts], weight)
+        return sum(k.pullback(t, A, B, w) for (k, t), w in zip(parts, weights, strict=True))
+
+    def __repr__(self) -> str:
+        return " * ".join(f"({k!r})" if isinstance(k, Sum) else repr(k) for k in self.parts)
+
+
+def _signals(kernel: Kernel) -> list[Parameter]:
+    return [parameter for parameter in kernel.parameters if parameter.role == Role.SIGNAL]
+
+
+def _cofactors(matrices: list[Array], weight: Array | None) -> Iterator[Array]:
+    """For each matrix, the product of `weight` and all the others."""
+    for index in range(len(matrices)):
+        yield weighted(reduce(operator.mul, matrices[:index] + matrices[index + 1 :]), weight)

@@ -1,0 +1,158 @@
+"""Kernels of the distance between rows, with one length-scale per column."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+from snapgp import backend
+from snapgp.backend import Array, namespace
+from snapgp.kernels.base import Gram, Kernel, Value, contract, weighted
+
+
+@dataclass(repr=False)
+class Stationary(Kernel):
+    lengthscale: Value = None
+    signal_variance: Value = None
+
+    stretch = 1.0  # `profile` takes the square of this many times the scaled distance
+
+    @abstractmethod
+    def profile(self, r2: Array, log_variance: Array, shape: Array) -> tuple[Array, Array]:
+        """The covariance k and the slope -2 dk/dr², which may be one array. May overwrite `r2`.
+
+        `shape` holds the entries of θ that follow the signal variance.
+        """
+
+    def shape_derivatives(self, r2: Array, matrix: Array, shape: Array) -> list[Array]:
+        return []
+
+    def matrix(self, theta: Array, A: Array, B: Array) -> Array:
+        rate = self._rate(theta, A)
+        return self._evaluate(theta, (A - A[..., :1, :]) * rate, (B - A[..., :1, :]) * rate)[0]
+
+    def diagonal(self, theta: Array, A: Array) -> Array:
+        xp = namespace(theta)
+        return xp.exp(2.0 * theta[..., A.shape[-1], None]) + xp.zeros_like(A[..., 0])
+
+    def gram(self, theta: Array, X: Array) -> Gram:
+        rate = self._rate(theta, X)
+        z = (X - X[..., :1, :]) * rate
+        matrix, slope = self._evaluate(theta, z, z)
+        matrix = backend.add_nugget(matrix)
+        shape = theta[..., None, X.shape[-1] + 1 :]
+
+        def derivatives(v: Array | None, weight: Array | None) -> Array:
+            columns = [spread(weighted(slope, weight), z, z, v), 2.0 * contract(matrix, v, weight)]
+            if shape.shape[-1]:
+                changes = self.shape_derivatives(backend.squared_distances(z, z), matrix, shape)
+                columns += [contract(change, v, weight) for change in changes]
+            return namespace(z).concat(columns, axis=-1)
+
+        def along(tangent: Array, v: Array | None, weight: Array | None) -> Array:
+            return -spread(weighted(slope, weight), z, tangent * rate, v)
+
+        return Gram(matrix, derivatives, along)
+
+    def pullback(self, theta: Array, A: Array, B: Array, weight: Array) -> Array:
+        rate = self._rate(theta, A)
+        a, b = (A - A[..., :1, :]) * rate, (B - A[..., :1, :]) * rate
+        pull = (self._evaluate(theta, a, b)[1] * weight).mT
+        return (pull @ a - pull.sum(axis=-1)[..., None] * b) * rate
+
+    def _rate(self, theta: Array, X: Array) -> Array:
+        return self.stretch * namespace(theta).exp(-theta[..., None, : X.shape[-1]])
+
+    def _evaluate(self, theta: Array, a: Array, b: Array) -> tuple[Array, Array]:
+        width = a.shape[-1]
+        r2 = backend.squared_distances(a, b, exact=self.roughness == 1)
+        log_variance = 2.0 * theta[..., width, None, None]
+        return self.profile(r2, log_variance, theta[..., None, width + 1 :])
+
+
+def spread(G: Array, z: Array, t: Array, v: Array | None) -> Array:
+    """Σⱼ Gᵢⱼ (zᵢ - zⱼ)(tᵢ - tⱼ) vⱼ for each column: expanded, it is one product with G."""
+    xp = namespace(z)
+    width = z.shape[-1]
+    both = z * t
+    basis = xp.concat([xp.ones_like(z[..., :1]), both, z, *([] if t is z else [t])], axis=-1)
+    sums = G @ (basis if v is None else basis * v[..., None])
+    z_sums = sums[..., width + 1 : 2 * width + 1]
+    cross = 2.0 * z * z_sums if t is z else t * z_sums + z * sums[..., 2 * width + 1 :]
+    return both * sums[..., :1] + sums[..., 1 : width + 1] - cross
+
+
+@dataclass(repr=False)
+class SE(Stationary):
+    """The squared exponential, exp(-r²/2): infinitely smooth functions."""
+
+    def profile(self, r2: Array, log_variance: Array, shape: Array) -> tuple[Array, Array]:
+        r2 *= -0.5
+        r2 += log_variance
+        value = backend.decay(r2)
+        return value, value
+
+
+@dataclass(repr=False)
+class Matern12(Stationary):
+    """exp(-r): continuous but nowhere differentiable functions."""
+
+    roughness = 1.0
+
+    def profile(self, r2: Array, log_variance: Array, shape: Array) -> tuple[Array, Array]:
+        xp = namespace(r2)
+        r = xp.sqrt(r2)
+        value = backend.decay(log_variance - r)
+        return value, value * r / (r2 + 1e-18)  # the slope 1/r is cut off where rows coincide
+
+
+@dataclass(repr=False)
+class Matern32(Stationary):
+    """Functions that are differentiable once."""
+
+    roughness = 0.6
+    stretch = 3**0.5
+
+    def profile(self, r2: Array, log_variance: Array, shape: Array) -> tuple[Array, Array]:
+        r = namespace(r2).sqrt(r2)
+        slope = backend.decay(log_variance - r)
+        value = r * slope
+        value += slope
+        return value, slope
+
+
+@dataclass(repr=False)
+class Matern52(Stationary):
+    """Functions that are differentiable twice."""
+
+    roughness = 0.4
+    stretch = 5**0.5
+
+    def profile(self, r2: Array, log_variance: Array, shape: Array) -> tuple[Array, Array]:
+        r = namespace(r2).sqrt(r2)
+        third = backend.decay((log_variance - 1.0986122886681098) - r)  # less log(3)
+        slope = r * third
+        slope += third
+        r2 *= third
+        r2 += 3.0 * slope
+        return r2, slope
+
+
+@dataclass(repr=False)
+class RationalQuadratic(Stationary):
+    """(1 + r²/2α)^-α: a mixture of squared exponentials over many length-scales."""
+
+    alpha: Value = None
+
+    roughness = 0.2
+
+    def profile(self, r2: Array, log_variance: Array, shape: Array) -> tuple[Array, Array]:
+        xp = namespace(r2)
+        alpha = xp.exp(shape)
+        r2 *= 0.5 / alpha
+        value = backend.decay(log_variance - alpha * xp.log1p(r2))
+        return value, value / (1.0 + r2)
+
+    def shape_derivatives(self, r2: Array, matrix: Array, shape: Array) -> list[Array]:
+        xp = namespace(r2)
+        alpha = xp.exp(shape)
+        r2 *= 0.5 / alpha
+        return [matrix * alpha * (r2 / (1.0 + r2) - xp.log1p(r2))]

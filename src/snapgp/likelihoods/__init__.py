@@ -1,0 +1,5 @@
+"""How function values are observed."""
+
+from snapgp.likelihoods.gaussian import Gaussian
+
+__all__ = ["Gaussian"]

@@ -1,0 +1,29 @@
+"""Gaussian noise: inferred, fixed, or known for each row."""
+
+from dataclasses import dataclass
+
+from snapgp.backend import Array, namespace
+from snapgp.parameters import Data, Parameter, Role
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian:
+    """`variance` is in model units: None to infer it, a number, or one number per row."""
+
+    variance: Array | None = None
+
+    def declare(self, data: Data) -> list[Parameter]:
+        if self.variance is not None:
+            return []
+        unit = data.scaling.y_variance
+        return [Parameter("noise_variance", Role.NOISE, -2.5, 2.0, unit=unit, power=2)]
+
+    def variances(self, theta: Array) -> tuple[Array, Array | None]:
+        """The noise variance of the rows (..., N or 1), and its derivative in θ (..., 1, 1)."""
+        if self.variance is not None:
+            return self.variance, None
+        variance = namespace(theta).exp(2.0 * theta)
+        return variance, 2.0 * variance[..., None]
+
+    def take(self, rows: Array) -> "Gaussian":
+        return Gaussian(self.variance[..., rows]) if getattr(self.variance, "ndim", 0) else self

@@ -1,0 +1,1 @@
+"""Forward passes over a mapping of weights, on NumPy or PyTorch, and the shipped weights."""

@@ -1,0 +1,1 @@
+"""Choosing among kernels, and comparing fitted models."""

@@ -1,0 +1,68 @@
+"""The rows of one output."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Sample(NamedTuple):
+    """The complete rows of one output, in the user's units."""
+
+    X: np.ndarray
+    y: np.ndarray
+    noise_variance: np.ndarray | None  # known for each row
+    rows: np.ndarray  # their positions in what the user passed
+    n_dropped: int = 0
+
+    def take(self, keep: np.ndarray) -> "Sample":
+        noise = None if self.noise_variance is None else self.noise_variance[keep]
+        return Sample(self.X[keep], self.y[keep], noise, self.rows[keep], self.n_dropped)
+
+    def copies(self, noise_variance: float | None) -> np.ndarray | None:
+        """For each row, the first row that it copies; None if every row should count.
+
+        If rows with equal inputs never differ in y, they are copies or the function has no noise.
+        Either way one says it all, and counting the rest would drive the inferred noise to zero.
+        """
+        if self.noise_variance is not None:
+            exact = self.take(self.noise_variance == 0)
+            exact._replace(noise_variance=None).copies(0.0)  # raises if they conflict
+            return None
+        first = None if noise_variance else _first_occurrences(self.X)
+        if first is None:
+            return None
+        conflicts = np.flatnonzero(self.y != self.y[first])
+        if len(conflicts) and noise_variance == 0:
+            pair = [first[conflicts[0]], conflicts[0]]
+            raise ValueError(
+                "Rows {} and {} have the same inputs but different targets ({} and {}), which zero "
+                "noise rules out. Let the noise be inferred.".format(
+                    *self.rows[pair], *self.y[pair]
+                )
+            )
+        return None if len(conflicts) else first
+
+    def distinct(self, copies: np.ndarray | None) -> "Sample":
+        return self if copies is None else self.take(copies == np.arange(len(copies)))
+
+    def extended(self, more: "Sample") -> "Sample":
+        noise = self.noise_variance
+        if noise is not None:
+            typical = np.full(len(more.y), np.median(noise))
+            noise = np.r_[noise, typical if more.noise_variance is None else more.noise_variance]
+        elif more.noise_variance is not None:
+            raise ValueError("The model was fitted without a noise_variance for each row.")
+        rows = np.r_[self.rows, more.rows + len(self.y) + self.n_dropped]
+        X, y = np.r_[self.X, more.X], np.r_[self.y, more.y]
+        return Sample(X, y, noise, rows, self.n_dropped + more.n_dropped)
+
+
+def _first_occurrences(X: np.ndarray) -> np.ndarray | None:
+    """For each row, the first row that equals it; None if all differ."""
+    digests = np.add.reduce(X * np.sqrt(np.arange(2.0, X.shape[1] + 2)), axis=1)
+    digests.sort()
+    if (digests[1:] != digests[:-1]).all():
+        return None
+    seen: dict[bytes, int] = {}
+    first = np.array([seen.setdefault(row.tobytes(), i) for i, row in enumerate(X + 0.0)])
+    return first if len(seen) < len(X) else None
