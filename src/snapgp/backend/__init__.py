@@ -16,6 +16,7 @@ from snapgp.backend.arrays import (
     to_float32,
 )
 from snapgp.backend.linalg import (
+    FLOOR,
     NUGGET,
     add_diagonal,
     add_nugget,
@@ -39,6 +40,7 @@ from snapgp.backend.system import (
 
 __all__ = [
     "CACHE_ELEMENTS",
+    "FLOOR",
     "NUGGET",
     "Array",
     "TooLargeError",

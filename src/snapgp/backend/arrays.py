@@ -11,8 +11,8 @@ Array: TypeAlias = Any  # a NumPy array or a PyTorch tensor
 
 CACHE_ELEMENTS = 32_768  # a few temporaries of this size fit in a core's cache
 
-_FLOOR = -120.0
-_NUMPY = (np.ndarray, np.generic, float)
+_LEAST_EXPONENT = -120.0
+_NUMPY: tuple[type, ...] = (np.ndarray, np.generic, float)
 
 # Freeing one large block, never touched, raises the size up to which glibc recycles memory.
 # Otherwise each temporary matrix is paid for in page faults.
@@ -80,12 +80,12 @@ def add_into(x: Array, values: Array) -> Array:
 def decay(exponent: Array) -> Array:
     """exp(exponent), which it may overwrite.
 
-    The floor keeps products of the results from going subnormal, where arithmetic crawls.
+    A lower limit keeps products of the results from going subnormal, where arithmetic crawls.
     """
     if not isinstance(exponent, _NUMPY):
-        return exponent.clamp_min(_FLOOR).exp()
-    if np.minimum.reduce(exponent, axis=None) < _FLOOR:
-        np.maximum(exponent, _FLOOR, out=exponent)
+        return exponent.clamp_min(_LEAST_EXPONENT).exp()
+    if np.minimum.reduce(exponent, axis=None) < _LEAST_EXPONENT:
+        np.maximum(exponent, _LEAST_EXPONENT, out=exponent)
     return np.exp(exponent, out=exponent)
 
 

@@ -11,10 +11,12 @@ from scipy.linalg import blas, lapack
 
 from snapgp.backend.arrays import Array, is_numpy, namespace
 
-# Every kernel matrix has its diagonal raised by this fraction. Always adding it keeps the evidence
-# smooth in the hyperparameters, which jitter added only on failure would not.
-NUGGET = 1e-11
-_JITTERS = (1e-10, 1e-9, 1e-8, 1e-7, 1e-6, 1e-4, 1e-2)  # fractions of the mean diagonal
+# Always raising the diagonal keeps the evidence smooth in the hyperparameters, which jitter added
+# only on failure would not. The nugget alone would reward a small signal variance once rows nearly
+# coincide, so for any ordinary variance the floor is the larger.
+NUGGET = 1e-13  # a fraction of a kernel's own diagonal
+FLOOR = 1e-9  # in model units
+_JITTERS = (1e-12, 1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6, 1e-4, 1e-2)  # of the mean diagonal
 
 
 def diagonal(A: Array) -> Array:

@@ -47,7 +47,7 @@ def fit(
     loo = model.loo()
     summary: dict[str, Any] = {
         "rows": len(y),
-        "kernel": str(model.kernel_),
+        "kernel": model.kernel_.show(values=False),
         "seconds": seconds,
         "converged": model.diagnostics_.converged,
         "loo_rmse": float(((loo.mean - y) ** 2).mean() ** 0.5),

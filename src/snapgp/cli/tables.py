@@ -74,8 +74,8 @@ class Table(NamedTuple):
                 continue
             if len(set(values)) > max(2, 0.8 * len(values)) or all(map(_NUMERIC.fullmatch, values)):
                 raise ValueError(
-                    f"{self.path}: column {name!r} holds text such as {values[0]!r}, which is not a "
-                    "repeated label, a number like 1234.5 or a date like 2024-01-31. Rewrite or "
+                    f"{self.path}: column {name!r} holds text such as {values[0]!r}, which is not "
+                    "a repeated label, a number like 1234.5 or a date like 2024-01-31. Rewrite or "
                     "remove the column."
                 )
 

@@ -173,6 +173,12 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             outputs.append(padded)
         return LeaveOneOut(*_stacked(outputs))
 
+    @property
+    def kernel_(self) -> Any:
+        """The kernel with its hyperparameters at the mode; a list for several outputs."""
+        check_is_fitted(self)
+        return one_or_all([fit.mixture.components[0].fitted_kernel() for fit in self._fits])
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, atomically, for `snapgp.load`."""
         check_is_fitted(self)
@@ -184,7 +190,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _adopt(self, schema: Schema, fits: list[Fit]) -> Self:
         self._schema, self._fits = schema, fits
         self.n_features_in_ = len(schema.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if schema.named:
             self.feature_names_in_ = np.array([c.name for c in schema.columns], dtype=object)
         self.hyperparameters_ = hyperparameters_of(fits)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from snapgp import backend
+from snapgp.backend import Array
 from snapgp.gp.setup import Component
 from snapgp.parameters import Warp
 
@@ -102,7 +103,7 @@ class Mixture(NamedTuple):
         samples = rng.standard_normal((len(X), n_samples))
         wanted = np.unique(chosen)
         for draw, (c, mean, covariance) in zip(wanted, self._joints(X, noise, wanted), strict=True):
-            floor = backend.NUGGET * c.setup.scaling.y_variance
+            floor = backend.FLOOR * c.setup.scaling.y_variance
             factor, _ = backend.cholesky(backend.add_diagonal(covariance, floor).copy)
             values = mean[:, None] + factor @ samples[:, chosen == draw]
             samples[:, chosen == draw] = c.setup.warp.inverse(values)
@@ -176,7 +177,7 @@ def _normals(component: Component, mean: np.ndarray, variance: np.ndarray) -> _N
     return _Normals(setup.warp, weight, scaling.outputs(mean), scaling.y_variance * variance)
 
 
-def _pool(normals: list[_Normals]) -> tuple[np.ndarray, np.ndarray]:
+def _pool(normals: list[_Normals]) -> tuple[Array, Array]:
     parts = [(n.weight, *n.moments()) for n in normals]
     origin = parts[0][1][0]  # summing deviations keeps the digits of a target with a large offset
     mean = origin + sum((weight * (means - origin)).sum(axis=0) for weight, means, _ in parts)
@@ -200,7 +201,7 @@ def _quantile(normals: list[_Normals], level: float) -> np.ndarray:
     if not width.any():
         return low
 
-    def excess(fraction: np.ndarray, row: np.ndarray) -> np.ndarray:
+    def excess(fraction: np.ndarray, row: np.ndarray) -> Array:
         y = low[row] + fraction * width[row]
         z = [(n.weight, (n.warp.forward(y) - n.mean[:, row]) / std[:, row]) for n, std in pairs]
         return sum(weight * special.ndtr(scores).sum(axis=0) for weight, scores in z) - level

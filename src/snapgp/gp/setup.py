@@ -46,6 +46,9 @@ class Component(NamedTuple):
     weight: float = 1.0
     chains: np.ndarray | None = None  # all that MCMC drew, as (chains, length, P)
 
+    def fitted_kernel(self) -> Kernel:
+        return self.model.kernel.with_values(self.model.space.to_user(self.mode))
+
     def each_posterior(self) -> Iterator[Posterior]:
         return (single for batch in self.posteriors for single in batch.unbatched())
 

@@ -35,7 +35,7 @@ class Peak(NamedTuple):
 def find_mode(
     model: Model, weights: Weights, diagnostics: Diagnostics, start: np.ndarray | None = None
 ) -> Peak:
-    """From `start` if there is a warm one, and again from elsewhere if the residuals call for it."""
+    """From a warm `start` if there is one, and from elsewhere if the residuals call for it."""
     if len(model.y) > MAX_ROWS:
         diagnostics.notes.append(
             f"The network was trained on up to {MAX_ROWS} rows; its steps were verified as always."
@@ -112,7 +112,7 @@ def _checked(model: Model, peak: Peak, diagnostics: Diagnostics) -> Peak:
     if model.space.size <= MAX_PARAMETERS:
         return peak
     diagnostics.notes.append(
-        f"The network was trained on up to {MAX_PARAMETERS} hyperparameters; the optimiser finished."
+        f"The network was trained on up to {MAX_PARAMETERS} hyperparameters; L-BFGS finished."
     )
     diagnostics.fallback = "lbfgs"
     return polish(model, peak, diagnostics)

@@ -41,7 +41,7 @@ def transition(
 ) -> tuple[Chains, Array]:
     """The moved chains and their acceptance probabilities.
 
-    Each chain has its own step angle. A quarter turn in all gives an independent draw if q is exact.
+    Each chain has its own step angle. If q is exact, a quarter turn gives an independent draw.
     """
     xp = namespace(chains.noise)
     angle = backend.constant(angles[:, None], chains.noise)

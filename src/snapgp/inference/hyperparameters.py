@@ -35,8 +35,7 @@ class Hyperparameters:
         self._mode, self._draws, self._chains = component.mode, component.draws, component.chains
         self.diagnostics = diagnostics
         noise = component.setup.noise_variance
-        known = noise is not None and np.ndim(component.model.likelihood.variance) == 0
-        self._known = {"noise_variance": noise} if known else {}
+        self._known = {} if noise is None else {"noise_variance": noise}
 
     @cached_property
     def mode(self) -> dict[str, np.ndarray]:

@@ -69,5 +69,5 @@ def generator(random_state: Any) -> np.random.Generator:
         return np.random.default_rng(random_state)
     except (TypeError, ValueError):
         raise ValueError(
-            f"random_state must be None, a whole number from 0 up or a generator, not {random_state!r}."
+            f"random_state must be None, a seed from 0 up or a generator, not {random_state!r}."
         ) from None

@@ -1,8 +1,8 @@
 """The kernel contract. Only `matrix` is required; the other methods have working defaults."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -139,15 +139,25 @@ class Kernel(ABC):
 
         return Product.of(self, other)
 
-    def __repr__(self) -> str:
+    def with_values(self, values: Mapping[str, np.ndarray]) -> "Kernel":
+        """An unbound copy with `values`, by the names of this bound kernel, written into it."""
+        names = _hyperparameter_fields(type(self))
+        pairs = zip(names, self.parameters, strict=False)
+        return replace(self, **{name: values[p.name].tolist() for name, p in pairs})
+
+    def show(self, values: bool) -> str:
+        """The expression as Python, with its hyperparameters or without."""
         arguments = []
         for f in sorted((f for f in fields(self) if f.init), key=lambda f: bool(f.kw_only)):
             value = getattr(self, f.name)
             if isinstance(value, Kernel):
-                arguments.append(repr(value))
-            elif repr(value) != repr(f.default):
-                arguments.append(f"{f.name}={value!r}")
+                arguments.append(value.show(values))
+            elif repr(value) != repr(f.default) and (values or f.metadata.get("setting")):
+                arguments.append(f"{f.name}={_rounded(value)!r}")
         return f"{type(self).__name__}({', '.join(arguments)})"
+
+    def __repr__(self) -> str:
+        return self.show(values=True)
 
     def _bound(self, parameters: Sequence[Parameter], **changes: Any) -> Self:
         bound = object.__new__(type(self))
@@ -166,6 +176,12 @@ def contract(matrix: Array, v: Array | None, weight: Array | None) -> Array:
 
 def weighted(matrix: Array, weight: Array | None) -> Array:
     return matrix if weight is None else matrix * weight
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, list | np.ndarray) and np.ndim(value):
+        return [_rounded(item) for item in value]
+    return float(f"{value:.4g}") if isinstance(value, float) else value
 
 
 def _steps(like: Array) -> Array:

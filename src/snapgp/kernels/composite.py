@@ -2,8 +2,8 @@
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Self
 
@@ -32,6 +32,9 @@ class Composite(Kernel):
         for part in self.parts:
             yield from part.nodes()
 
+    def with_values(self, values: Mapping[str, Array]) -> Kernel:
+        return replace(self, parts=[part.with_values(values) for part in self.parts])
+
     def split(self, theta: Array) -> Iterator[tuple[Kernel, Array]]:
         end = 0
         for part in self.parts:
@@ -47,7 +50,7 @@ class Sum(Composite):
         parts = [part.bind(data) for part in self.parts]
         for signal in (p for part in parts for p in _signals(part)):
             # A term may explain a small share of the variance, or none.
-            signal.center, signal.spread = signal.center - 0.5 * math.log(len(parts)), 2.0
+            signal.center, signal.spread = signal.center - 0.5 * math.log(2 * len(parts)), 2.0
         for rank, part in enumerate(part for part in parts if isinstance(part, Stationary)):
             # Terms that start alike stay alike, so each later one is shorter and weaker.
             for parameter in part.parameters[:2]:
@@ -71,8 +74,8 @@ class Sum(Composite):
     def pullback(self, theta: Array, A: Array, B: Array, weight: Array) -> Array:
         return sum(k.pullback(t, A, B, weight) for k, t in self.split(theta))
 
-    def __repr__(self) -> str:
-        return " + ".join(map(repr, self.parts))
+    def show(self, values: bool) -> str:
+        return " + ".join(part.show(values) for part in self.parts)
 
 
 @dataclass(repr=False)
@@ -119,8 +122,11 @@ class Product(Composite):
         weights = _cofactors([k.matrix(t, A, B) for k, t in parts], weight)
         return sum(k.pullback(t, A, B, w) for (k, t), w in zip(parts, weights, strict=True))
 
-    def __repr__(self) -> str:
-        return " * ".join(f"({k!r})" if isinstance(k, Sum) else repr(k) for k in self.parts)
+    def show(self, values: bool) -> str:
+        texts = [
+            f"({k.show(values)})" if isinstance(k, Sum) else k.show(values) for k in self.parts
+        ]
+        return " * ".join(texts)
 
 
 def _signals(kernel: Kernel) -> list[Parameter]:

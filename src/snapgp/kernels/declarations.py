@@ -20,16 +20,18 @@ def per_column(
 
 def log_diameter(data: Data) -> float:
     """Distances grow with the root of the number of columns that vary."""
-    return 0.5 * math.log(max(1, len(data.columns) - np.count_nonzero(data.scaling.constant)))
+    return 0.5 * math.log(max(1, len(data.columns) - int(np.count_nonzero(data.scaling.constant))))
 
 
 def lengthscale(data: Data, value: Any) -> Parameter:
-    center = log_diameter(data) - 0.3
-    return per_column("lengthscale", Role.LENGTHSCALE, data, center, 1.5, unit=data.scaling.x_scale)
+    center, unit = log_diameter(data), data.scaling.x_scale
+    return per_column("lengthscale", Role.LENGTHSCALE, data, center, 1.5, unit=unit)
 
 
 def signal_variance(data: Data, value: Any) -> Parameter:
-    return Parameter("signal_variance", Role.SIGNAL, unit=data.scaling.y_variance, power=2)
+    return Parameter(
+        "signal_variance", Role.SIGNAL, 0.5, 1.5, unit=data.scaling.y_variance, power=2
+    )
 
 
 def period(data: Data, value: Any) -> Parameter:

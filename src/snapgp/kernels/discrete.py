@@ -19,7 +19,7 @@ class Categorical(Kernel):
 
     def declare(self, data: Data) -> list[Parameter]:
         lengthscale, variance = super().declare(data)
-        lengthscale.unit, lengthscale.center = 1.0, lengthscale.center + 1.0
+        lengthscale.unit, lengthscale.center = 1.0, lengthscale.center + 0.7
         return [lengthscale, variance]
 
     def matrix(self, theta: Array, A: Array, B: Array) -> Array:

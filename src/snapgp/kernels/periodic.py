@@ -24,7 +24,7 @@ class Periodic(Kernel):
 
     def declare(self, data: Data) -> list[Parameter]:
         period, lengthscale, variance = super().declare(data)
-        lengthscale.unit, lengthscale.center, lengthscale.spread = 1.0, lengthscale.center + 0.3, 1
+        lengthscale.unit, lengthscale.spread = 1.0, 1.0
         return [period, lengthscale, variance]
 
     def matrix(self, theta: Array, A: Array, B: Array) -> Array:

@@ -1,7 +1,7 @@
 """Kernels that change what another kernel sees: chosen columns, or warped ones."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,9 @@ class Wrapper(Kernel):
     def nodes(self) -> Iterator[Kernel]:
         yield self
         yield from self.kernel.nodes()
+
+    def with_values(self, values: Mapping[str, Array]) -> Kernel:
+        return replace(self, kernel=self.kernel.with_values(values))
 
 
 @dataclass(repr=False)
@@ -63,8 +66,9 @@ class On(Wrapper):
     def _scatter(self, columns: Array, X: Array) -> Array:
         return columns @ backend.constant(np.eye(X.shape[-1])[self.index], X)
 
-    def __repr__(self) -> str:
-        kernel = f"({self.kernel!r})" if isinstance(self.kernel, Composite) else repr(self.kernel)
+    def show(self, values: bool) -> str:
+        kernel = self.kernel.show(values)
+        kernel = f"({kernel})" if isinstance(self.kernel, Composite) else kernel
         return f"{kernel}.on({', '.join(map(repr, self.columns))})"
 
 
@@ -123,6 +127,10 @@ class Warped(Wrapper):
         warped, slope = self._warp(theta, B)
         inner = theta[..., A.shape[-1] :]
         return slope * self.kernel.pullback(inner, self._warp(theta, A)[0], warped, weight)
+
+    def with_values(self, values: Mapping[str, Array]) -> Kernel:
+        warp = values[self.parameters[0].name].tolist()
+        return replace(self, kernel=self.kernel.with_values(values), warp=warp)
 
     def _warp(self, theta: Array, X: Array) -> tuple[Array, Array]:
         """The warped rows and the warp's slope at them."""

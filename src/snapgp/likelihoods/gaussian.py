@@ -10,13 +10,13 @@ from snapgp.parameters import Data, Parameter, Role
 class Gaussian:
     """`variance` is in model units: None to infer it, a number, or one number per row."""
 
-    variance: Array | None = None
+    variance: Array = None
 
     def declare(self, data: Data) -> list[Parameter]:
         if self.variance is not None:
             return []
         unit = data.scaling.y_variance
-        return [Parameter("noise_variance", Role.NOISE, -2.5, 2.0, unit=unit, power=2)]
+        return [Parameter("noise_variance", Role.NOISE, -2.0, 2.0, unit=unit, power=2)]
 
     def variances(self, theta: Array) -> tuple[Array, Array | None]:
         """The noise variance of the rows (..., N or 1), and its derivative in θ (..., 1, 1)."""

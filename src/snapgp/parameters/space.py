@@ -14,7 +14,7 @@ from snapgp.tables import Column
 _REACH = 25.0  # how far θ may stray from its prior and its start; keeps exp(θ) far from overflow
 
 # A fit that starts too flexible smooths itself; one that starts too smooth reads signal as noise.
-_HEAD_START = {Role.LENGTHSCALE: -0.35, Role.NOISE: -1.2}
+_HEAD_START = {Role.LENGTHSCALE: -0.65, Role.SIGNAL: -0.5, Role.NOISE: -1.7}
 
 
 class LogPrior(NamedTuple):
@@ -25,10 +25,10 @@ class LogPrior(NamedTuple):
 
 
 class _UserPrior(NamedTuple):
-    """`prior` applies to u = power θ + shift, on the entries `index` of the free vector."""
+    """`prior` applies to u = power θ + shift, on the `entries` of the free vector."""
 
     prior: Prior
-    index: np.ndarray
+    entries: np.ndarray
     power: int
     shift: np.ndarray
 

@@ -26,7 +26,7 @@ class DensePosterior(NamedTuple):
     @property
     def jitter(self) -> Array:
         scale = self.kernel.diagonal(self.theta, self.X).mean(axis=-1)
-        return self.extra_jitter + backend.NUGGET * scale
+        return self.extra_jitter + backend.FLOOR + backend.NUGGET * scale
 
     def unbatched(self) -> list[Posterior]:
         if self.theta.ndim == 1:
@@ -82,9 +82,9 @@ class Dense:
         self, kernel: Kernel, mean: Mean, theta: Array, X: Array, sites: Sites
     ) -> tuple[Posterior, Callable[[bool], Probe]]:
         xp = namespace(X)
-        gram = kernel.gram(theta, X)
+        gram, variances = kernel.gram(theta, X), sites.variances + backend.FLOOR
         factor, jitter = backend.cholesky(
-            lambda: backend.add_diagonal(gram.matrix + mean.covariance(X, X), sites.variances)
+            lambda: backend.add_diagonal(gram.matrix + mean.covariance(X, X), variances)
         )
         alpha = backend.cholesky_solve(factor, sites.values)
         log_evidence = (

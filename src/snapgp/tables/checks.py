@@ -6,7 +6,7 @@ import numpy as np
 
 from snapgp.tables.sample import Sample
 from snapgp.tables.schema import Schema
-from snapgp.tables.values import BadValueError, as_numbers
+from snapgp.tables.values import BadValueError, as_array, as_numbers
 
 _DROP = "Remove the row, or pass missing='drop'."
 
@@ -53,7 +53,7 @@ def read_targets(y: Any, n_rows: int) -> np.ndarray:
     """`y` as floats of shape (rows, outputs)."""
     if y is None:
         raise ValueError("This model requires y to be passed, but the target y is None.")
-    Y = y.astype(float).filled(np.nan) if isinstance(y, np.ma.MaskedArray) else np.asarray(y)
+    Y = as_array(y, "y")
     if Y.ndim not in (1, 2) or Y.shape[1:] == (0,):
         raise ValueError(f"y must have shape (rows,) or (rows, outputs), not {Y.shape}.")
     if len(Y) != n_rows:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from snapgp.tables.values import as_dates, as_labels, as_numbers, kind_of
+from snapgp.tables.values import as_array, as_dates, as_labels, as_numbers, kind_of
 
 _UNIX_SECONDS = (1e8, 1e10)  # 1973 to 2286; no date in another unit falls here
 _SECOND = np.timedelta64(1, "s")
@@ -45,7 +45,7 @@ class Schema(NamedTuple):
     def learn(cls, X: Any) -> tuple["Schema", np.ndarray]:
         """The schema of `X`, and `X` as a float matrix."""
         table = _Table.of(X)
-        names = table.names or range(table.width)
+        names: Sequence[str | int] = table.names or range(table.width)
         if table.matrix is not None and not abs(table.matrix[0]).max() > _UNIX_SECONDS[0]:
             return cls([Column(name) for name in names], bool(table.names)), table.floats()
         columns = [
@@ -104,7 +104,7 @@ class _Table(NamedTuple):
         if hasattr(X, "toarray"):
             raise TypeError("Sparse input is not supported; pass X.toarray().")
         if not (hasattr(X, "columns") and hasattr(X, "dtypes")):
-            array = _as_array(X)
+            array = as_array(X, "X")
             _check_shape(array.shape)
             return cls(array, array.shape[1], array if array.dtype.kind in "fiub" else None, [], [])
         _check_shape(X.shape)
@@ -124,15 +124,6 @@ class _Table(NamedTuple):
 
     def floats(self) -> np.ndarray:
         return np.array(self.matrix, dtype=float, order="C")
-
-
-def _as_array(X: Any) -> np.ndarray:
-    if isinstance(X, np.ma.MaskedArray):
-        return X.astype(float).filled(np.nan)
-    try:
-        return np.asarray(X)
-    except ValueError:
-        raise ValueError("The rows of X differ in length.") from None
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:

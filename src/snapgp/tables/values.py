@@ -22,6 +22,15 @@ class BadValueError(ValueError):
         return f"{self.problem} at row {self.row}, {self.place}. {self.advice}".strip()
 
 
+def as_array(values: Any, name: str) -> np.ndarray:
+    if hasattr(values, "recordmask"):  # masked entries are missing
+        return np.ma.filled(values.astype(float), np.nan)
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise ValueError(f"The rows of {name} differ in length.") from None
+
+
 def is_missing(value: Any) -> bool:
     return str(value).strip().lower() in _MISSING_TEXT
 

@@ -20,8 +20,8 @@ _ROUNDS = 5
 def recipe(steps: int = 60_000) -> Recipe:
     shapes = {**steering_shapes(48, 2), **posterior_shapes(64, 3)}
     phases = [
-        Phase("steer", steps * 3 // 5, 3e-3, steering_loss),
-        Phase("posterior", steps - steps * 3 // 5, 2e-3, posterior_loss),
+        Phase("steer", steps // 2, 3e-3, steering_loss),
+        Phase("posterior", steps - steps // 2, 2e-3, posterior_loss),
     ]
     return Recipe(shapes, phases)
 

@@ -3,12 +3,13 @@
 import numpy as np
 
 from snapgp import backend, kernels
+from snapgp.backend import Array
 from snapgp.parameters import Data
 
 Shape = tuple[int, int, int]
 
 
-def log_uniform(rng: np.random.Generator, low: float, high: float, size: tuple = ()) -> np.ndarray:
+def log_uniform(rng: np.random.Generator, low: float, high: float, size: tuple = ()) -> Array:
     return np.exp(rng.uniform(np.log(low), np.log(high), size))
 
 
@@ -22,7 +23,7 @@ def standardise(y: np.ndarray) -> np.ndarray:
 
 
 def draw_gaussian(rng: np.random.Generator, covariance: np.ndarray) -> np.ndarray:
-    factor, _ = backend.cholesky(lambda: backend.add_nugget(covariance.copy()))
+    factor, _ = backend.cholesky(lambda: backend.add_diagonal(covariance.copy(), backend.FLOOR))
     return backend.matvec(factor, rng.standard_normal(covariance.shape[:-1]))
 
 
@@ -36,10 +37,10 @@ def inputs(rng: np.random.Generator, shape: Shape) -> tuple[np.ndarray, np.ndarr
         X = rng.random(shape)
     elif family == "clustered":
         spread = log_uniform(rng, 1e-4, 0.3, (tasks, rows, 1)) * rng.standard_normal(shape)
-        X = _repeat(rng, rng.random(shape), rng.integers(1, 6)) + spread
+        X = _repeat(rng, rng.random(shape), int(rng.integers(1, 6))) + spread
         X = np.where(rng.random((tasks, rows, 1)) < 0.4, rng.random(shape), X)
     elif family == "manifold":
-        causes = rng.random((tasks, rows, min(width, rng.integers(1, 5)))) - 0.5
+        causes = rng.random((tasks, rows, min(width, int(rng.integers(1, 5))))) - 0.5
         strengths = log_uniform(rng, 0.005, 1.0, (tasks, 1, causes.shape[-1]))
         strengths[..., 0] = 1.0
         return unit_range(_network(rng, 2 * causes * strengths, width)), causes
@@ -85,7 +86,7 @@ def noise(rng: np.random.Generator, X: np.ndarray) -> np.ndarray:
     level = np.where(
         rng.random((tasks, 1)) < 0.65,
         log_uniform(rng, 0.03, 1.5, (tasks, 1)),
-        log_uniform(rng, 1e-5, 0.03, (tasks, 1)),
+        log_uniform(rng, 1e-5, 0.03, (tasks, 1)) * (rng.random((tasks, 1)) < 0.7),
     )
     family = rng.random()
     if family < 0.2:

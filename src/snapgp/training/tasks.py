@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from snapgp import backend, kernels, means, priors
+from snapgp.backend import Array
 from snapgp.gp import Model
 from snapgp.kernels import Kernel
 from snapgp.kernels.binding import bind_to_table
@@ -76,11 +77,13 @@ def simulate(
     ) * rng.uniform(0.3, 1.3)
 
     like = torch.zeros((), dtype=torch.float64, device=device)
-    X, y, start, truth, variance = (
-        values if values is None else backend.constant(values, like)
-        for values in (data.X, y, start, truth, model.likelihood.variance)
-    )
-    return Tasks(replace(model, X=X, y=y, likelihood=Gaussian(variance)), start, truth)
+
+    def tensor(values: Array) -> Array:
+        return None if values is None else backend.constant(values, like)
+
+    likelihood = Gaussian(tensor(model.likelihood.variance))
+    model = replace(model, X=tensor(data.X), y=tensor(y), likelihood=likelihood)
+    return Tasks(model, tensor(start), tensor(truth))
 
 
 def _from_model(rng: np.random.Generator, model: Model, theta: np.ndarray) -> np.ndarray:
@@ -91,7 +94,12 @@ def _from_model(rng: np.random.Generator, model: Model, theta: np.ndarray) -> np
 
 
 def _stationary(rng: np.random.Generator) -> Kernel:
-    families = [kernels.Matern52, kernels.SE, kernels.Matern32, kernels.Matern12]
+    families: list[type[Kernel]] = [
+        kernels.Matern52,
+        kernels.SE,
+        kernels.Matern32,
+        kernels.Matern12,
+    ]
     return families[rng.choice(4, p=[0.55, 0.22, 0.15, 0.08])]()
 
 

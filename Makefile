@@ -1,0 +1,40 @@
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint wheel-check bench
+
+demo: $(VENV)/.plain
+	@mkdir -p build
+	$(BIN)/snapgp fit examples/reaction.csv --target yield -o build/reaction.snapgp
+	$(BIN)/snapgp predict build/reaction.snapgp examples/planned.csv
+
+test: lint
+	$(BIN)/pytest
+	$(MAKE) wheel-check
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheel-check: $(VENV)/.dev
+	bash .ci/check-wheel $(BIN)/python
+
+# make bench DATA=folder/of/csv/files
+bench: $(VENV)/.bench
+	for name in fit predict posterior mcmc auto series; do \
+		$(BIN)/python benchmarks/$$name.py --data $(DATA) || exit; \
+	done
+
+$(BIN)/pip:
+	python3 -m venv $(VENV)
+
+$(VENV)/.plain: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[$*]'
+	@touch $@
