@@ -24,9 +24,10 @@ wheel-check: $(VENV)/.dev
 
 # make bench DATA=folder/of/csv/files
 bench: $(VENV)/.bench
-	for name in fit predict posterior mcmc auto series; do \
+	for name in fit predict resources posterior mcmc auto series; do \
 		$(BIN)/python benchmarks/$$name.py --data $(DATA) || exit; \
 	done
+	$(BIN)/python benchmarks/fit.py --data $(DATA) --threads 0
 
 $(BIN)/pip:
 	python3 -m venv $(VENV)

@@ -1,6 +1,8 @@
 """Data splits, timing, scores and tables that every benchmark shares."""
 
 import argparse
+import os
+import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +23,14 @@ class Split(NamedTuple):
 def parser(description):
     arguments = argparse.ArgumentParser(description=description)
     arguments.add_argument("--data", type=Path, required=True, help="folder of CSV files")
+    arguments.add_argument("--threads", type=int, default=1, help="0: each library's default")
     return arguments
+
+
+def parse(arguments):
+    options = arguments.parse_args()
+    use_threads(options.threads)
+    return options
 
 
 def read(folder, name):
@@ -72,3 +81,12 @@ def geometric_mean(values):
 
 def show(title, frame, digits=3):
     print(f"\n## {title}\n\n{frame.round(digits).to_string()}", flush=True)
+
+
+def use_threads(count):
+    """Restart this script with every library limited to `count` threads; 0 is their default."""
+    names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS")
+    wanted = {name: value for name, value in os.environ.items() if name not in names}
+    wanted |= dict.fromkeys(names, str(count)) if count else {}
+    if wanted != dict(os.environ):
+        os.execve(sys.executable, [sys.executable, *sys.argv], wanted)

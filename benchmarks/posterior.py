@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from common import UCI, geometric_mean, parser, show, split, timed
+from common import UCI, geometric_mean, parse, parser, show, split, timed
 
 import snapgp
 from snapgp import GPRegressor
@@ -59,7 +59,7 @@ def calibration(rng, rows):
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("--splits", type=int, default=4)
-    options = arguments.parse_args()
+    options = parse(arguments)
     table, fits, rng = {}, [], np.random.default_rng(0)
     for rows in (15, 40, 100):
         cases = [(name, seed) for name in UCI for seed in range(options.splits)]

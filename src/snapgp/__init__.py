@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "GPRegressor": "estimators.regressor",
     "load": "estimators.regressor",
+    "compare": "estimators.functions",
     "infer": "estimators.functions",
 }
 _MODULES = ("kernels", "likelihoods", "means", "priors", "solvers")

@@ -20,6 +20,10 @@ class Mean:
         """The part that is known, with `X` and the result in the user's units."""
         return np.zeros(len(X))
 
+    def basis(self, A: np.ndarray) -> np.ndarray:
+        """Functions with standard normal coefficients, of which the methods below are shortcuts."""
+        return A[:, :0]
+
     def covariance(self, A: Array, B: Array) -> Array:
         return 0.0
 
@@ -42,6 +46,9 @@ class Constant(Mean):
 
     centers_y = True
 
+    def basis(self, A: np.ndarray) -> np.ndarray:
+        return np.ones((len(A), 1))
+
     def covariance(self, A: Array, B: Array) -> Array:
         return 1.0
 
@@ -54,6 +61,9 @@ class Linear(Mean):
     """An unknown level, and an unknown slope along each column."""
 
     centers_y = True
+
+    def basis(self, A: np.ndarray) -> np.ndarray:
+        return np.c_[np.ones(len(A)), _SLOPE_VARIANCE**0.5 * A]
 
     def covariance(self, A: Array, B: Array) -> Array:
         return 1.0 + (_SLOPE_VARIANCE * A) @ B.mT

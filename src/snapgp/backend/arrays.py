@@ -89,6 +89,11 @@ def decay(exponent: Array) -> Array:
     return np.exp(exponent, out=exponent)
 
 
+def absolute(x: Array) -> Array:
+    """May overwrite `x`."""
+    return np.abs(x, out=x) if isinstance(x, _NUMPY) else x.abs()
+
+
 def relu(x: Array) -> Array:
     """May overwrite `x`."""
     return np.maximum(x, 0.0, out=x) if isinstance(x, _NUMPY) else x.relu()
@@ -104,19 +109,25 @@ def softmax(x: Array) -> Array:
     return x
 
 
+def differences(a: Array, b: Array) -> Array:
+    """aᵢ - bⱼ as (..., N, M). The matrix product is just as exact as broadcasting, and quicker."""
+    xp = namespace(a)
+    return stack([a, xp.ones_like(a)]) @ stack([xp.ones_like(b), -b]).mT
+
+
 def squared_distances(A: Array, B: Array, exact: bool = False) -> Array:
     """Between the rows of `A` and those of `B`.
 
     One matrix product gives them to about 1e-16 |A|², so the rows should be centred. A kernel that
-    is steep at zero asks for `exact` differences instead.
+    is steep at zero asks for `exact` differences instead, and rows far from the centre get them.
     """
     xp = namespace(A)
-    if exact or A.shape[-1] == 1:
-        total = (A[..., :, None, 0] - B[..., None, :, 0]) ** 2
+    left = xp.vecdot(A, A)[..., None]
+    if exact or A.shape[-1] == 1 or left.max() > 1e6:
+        total = differences(A[..., 0], B[..., 0]) ** 2
         for column in range(1, A.shape[-1]):
-            total += (A[..., :, None, column] - B[..., None, :, column]) ** 2
+            total += differences(A[..., column], B[..., column]) ** 2
     else:
-        left = xp.vecdot(A, A)[..., None]
         right = left if B is A else xp.vecdot(B, B)[..., None]
         left_ones = xp.ones_like(left)
         right_ones = left_ones if B is A else xp.ones_like(right)

@@ -76,17 +76,12 @@ def cholesky(build: Callable[[], Array]) -> tuple[Array, Array]:
 
 def solve_lower(factor: Array, rows: Array) -> Array:
     """L⁻¹ applied to each of the `rows` (..., M, N). May overwrite them."""
-    if not is_numpy(factor):
-        import torch
+    return _solve_triangular(factor, rows, transposed=False)
 
-        return torch.linalg.solve_triangular(factor.mT, rows, upper=True, left=False)
-    if factor.ndim > 2:
-        return np.array([solve_lower(*pair) for pair in zip(factor, rows, strict=True)])
-    if len(rows) == 1:
-        return blas.dtrsv(factor.T, rows[0], trans=1)[None]
-    if rows.flags.f_contiguous:
-        return blas.dtrsm(1.0, factor.T, rows, side=1, overwrite_b=True)
-    return blas.dtrsm(1.0, factor.T, rows.T, trans_a=1, overwrite_b=True).T
+
+def solve_upper(factor: Array, rows: Array) -> Array:
+    """L⁻ᵀ applied to each of the `rows`. May overwrite them."""
+    return _solve_triangular(factor, rows, transposed=True)
 
 
 def cholesky_solve(factor: Array, v: Array) -> Array:
@@ -125,6 +120,22 @@ def solve(A: Array, v: Array) -> Array:
 def inverse(A: Array) -> Array:
     """Of a small, regular matrix."""
     return namespace(A).linalg.inv(A)
+
+
+def _solve_triangular(factor: Array, rows: Array, transposed: bool) -> Array:
+    if not is_numpy(factor):
+        import torch
+
+        matrix = factor if transposed else factor.mT
+        return torch.linalg.solve_triangular(matrix, rows, upper=not transposed, left=False)
+    if factor.ndim > 2:
+        pairs = zip(factor, rows, strict=True)
+        return np.array([_solve_triangular(*pair, transposed) for pair in pairs])
+    if len(rows) == 1:
+        return blas.dtrsv(factor.T, rows[0], trans=not transposed)[None]
+    if rows.flags.f_contiguous:
+        return blas.dtrsm(1.0, factor.T, rows, side=1, trans_a=transposed, overwrite_b=True)
+    return blas.dtrsm(1.0, factor.T, rows.T, trans_a=not transposed, overwrite_b=True).T
 
 
 def _writable_diagonal(A: np.ndarray) -> np.ndarray:

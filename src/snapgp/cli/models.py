@@ -47,7 +47,7 @@ def fit(
     loo = model.loo()
     summary: dict[str, Any] = {
         "rows": len(y),
-        "kernel": model.kernel_.show(values=False),
+        "structure": model.describe(),
         "seconds": seconds,
         "converged": model.diagnostics_.converged,
         "loo_rmse": float(((loo.mean - y) ** 2).mean() ** 0.5),
@@ -90,7 +90,7 @@ def _describe(summary: dict[str, Any], target: str, output: Path) -> str:
     text = "\n".join(
         [
             f"Fitted {target} on {summary['rows']} rows in {1e3 * summary['seconds']:.0f} ms.",
-            f"Kernel: {summary['kernel']}\n",
+            f"{summary['structure']}\n",
             f"{summary['hyperparameters']}\n",
             f"Leave-one-out RMSE {summary['loo_rmse']:.4g}; "
             f"95% intervals hold {summary['loo_coverage_95']:.0%} of the rows.",

@@ -15,8 +15,8 @@ import safetensors.numpy
 
 from snapgp import __version__, backend
 from snapgp.estimators import codec
+from snapgp.estimators.fits import Fit
 from snapgp.gp import Component, Mixture
-from snapgp.inference.fitting import Fit
 from snapgp.inference.options import Options
 from snapgp.tables import Sample, Schema
 

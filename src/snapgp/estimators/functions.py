@@ -1,11 +1,14 @@
-"""The fit as a function, which does not import scikit-learn."""
+"""The public functions, which do not import scikit-learn."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from snapgp.inference.fitting import Fit, fit
-from snapgp.inference.hyperparameters import Hyperparameters
+import numpy as np
+
+from snapgp.estimators.fits import Fit, fit_table
+from snapgp.inference.hyperparameters import Hyperparameters, Summary
 from snapgp.inference.options import Options
-from snapgp.tables import Schema, samples_of
+from snapgp.selection.comparison import rank
 
 
 def infer(
@@ -18,16 +21,26 @@ def infer(
     per_row = (
         options.pop("noise_variance") if hasattr(options.get("noise_variance"), "__len__") else None
     )
-    return hyperparameters_of(fit_table(X, y, per_row, Options(kernel, inference, **options))[1])
+    return hyperparameters_of(fit_table(X, y, Options(kernel, inference, **options), per_row)[1])
 
 
-def fit_table(X: Any, y: Any, noise_variance: Any, options: Options) -> tuple[Schema, list[Fit]]:
-    options.check()
-    if noise_variance is not None and options.noise_variance is not None:
-        raise ValueError("noise_variance was given both to the model and to fit; keep one.")
-    schema, X = Schema.learn(X)
-    samples = samples_of(schema, X, y, noise_variance, options.missing)
-    return schema, [fit(sample, schema, options) for sample in samples]
+def compare(*models: Any, **named: Any) -> Summary:
+    """Rank models fitted to the same rows by their summed leave-one-out log density.
+
+    Pass them by position, by keyword or in one mapping. Each difference from the best comes with
+    its standard error; one within two of them is not clear.
+    """
+    if len(models) == 1 and not hasattr(models[0], "loo"):
+        models = models[0]
+    pairs = models.items() if isinstance(models, Mapping) else enumerate(models)
+    named = {str(name): model for name, model in pairs} | named
+    if not named:
+        raise ValueError("compare needs at least one fitted model.")
+    densities = {name: np.ravel(model.loo().log_density) for name, model in named.items()}
+    targets = [[(fit.sample.rows, fit.sample.y) for fit in m._fits] for m in named.values()]
+    if any(not np.array_equal(np.hstack(targets[0]), np.hstack(other)) for other in targets):
+        raise ValueError("The models must be fitted to the same targets, in the same order.")
+    return rank({name: values[~np.isnan(values)] for name, values in densities.items()})
 
 
 def hyperparameters_of(fits: list[Fit]) -> Any:

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
@@ -11,13 +11,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from snapgp import backend
 from snapgp.estimators import files
-from snapgp.estimators.functions import fit_table, hyperparameters_of, one_or_all
-from snapgp.gp import LeaveOneOut, Mixture
-from snapgp.inference.fitting import Fit, fit
+from snapgp.estimators.fits import Fit, fit, fit_table
+from snapgp.estimators.functions import hyperparameters_of, one_or_all
+from snapgp.gp import LeaveOneOut, Mixture, functions
 from snapgp.inference.options import Options, generator
 from snapgp.kernels import Kernel
+from snapgp.kernels.base import check_count
+from snapgp.kernels.binding import as_kernel
 from snapgp.parameters import Prior
+from snapgp.selection.relevance import describe, relevance
 from snapgp.tables import Schema, checks, samples_of
+
+
+class _Rows(NamedTuple):
+    """Encoded rows, and for each output a mixture that can read them."""
+
+    X: np.ndarray
+    mixtures: list[Mixture]
 
 
 class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -74,17 +84,20 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.normalize = normalize
         self.missing = missing
 
-    def fit(self, X: Any, y: Any, noise_variance: Any = None) -> Self:
-        """`noise_variance` is each row's known noise, in the units of y squared."""
-        return self._adopt(*fit_table(X, y, noise_variance, self._options()))
+    def fit(self, X: Any, y: Any, noise_variance: Any = None, gradients: Any = None) -> Self:
+        """`noise_variance` is each row's known noise, in the units of y squared.
 
-    def update(self, X: Any, y: Any, noise_variance: Any = None) -> Self:
+        `gradients`, shaped like X, holds observed derivatives of y and NaN where there are none.
+        """
+        return self._adopt(*fit_table(X, y, self._options(), noise_variance, gradients))
+
+    def update(self, X: Any, y: Any, noise_variance: Any = None, gradients: Any = None) -> Self:
         """A new model on the old rows and these, started from this one's hyperparameters."""
         check_is_fitted(self)
         options = self._options()
         options.check()
         schema = self._schema.extended(X)
-        more = samples_of(schema, schema.encode(X), y, noise_variance, options.missing)
+        more = samples_of(schema, schema.encode(X), y, noise_variance, options.missing, gradients)
         self._check_outputs(len(more))
         pairs = zip(self._fits, more, strict=True)
         fits = [fit(old.sample.extended(new), schema, options, old) for old, new in pairs]
@@ -105,11 +118,15 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """
         if return_std and return_cov:
             raise ValueError("Ask for return_std or for return_cov, not both.")
-        X = self._encode(X)
+        rows = self._encode(X)
         if not (return_std or return_cov):
-            return _stacked(self._each(X, False, None, lambda mixture, _, __: mixture.mean(X)))
+            return _stacked(
+                self._each(rows, False, None, lambda mixture, _, __: mixture.mean(rows.X))
+            )
         moments = Mixture.covariance if return_cov else Mixture.moments
-        pairs = self._each(X, include_noise, noise_variance, lambda m, v, _: moments(m, X, v))
+        pairs = self._each(
+            rows, include_noise, noise_variance, lambda m, v, _: moments(m, rows.X, v)
+        )
         mean, spread = map(_stacked, zip(*pairs, strict=True))
         return mean, spread if return_cov else np.sqrt(spread)
 
@@ -117,11 +134,11 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self, X: Any, quantiles: Any, include_noise: bool = True, noise_variance: Any = None
     ) -> np.ndarray:
         """Of the mixture itself, as (rows, quantiles)."""
-        X, levels = self._encode(X), np.ravel(quantiles).astype(float)
+        rows, levels = self._encode(X), np.ravel(quantiles).astype(float)
         if not len(levels) or not ((levels > 0) & (levels < 1)).all():
             raise ValueError(f"Quantiles must lie strictly between 0 and 1, not {quantiles!r}.")
         each = self._each(
-            X, include_noise, noise_variance, lambda m, v, _: m.quantiles(X, levels, v)
+            rows, include_noise, noise_variance, lambda m, v, _: m.quantiles(rows.X, levels, v)
         )
         return _stacked(each)
 
@@ -129,12 +146,12 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self, X: Any, y: Any, include_noise: bool = True, noise_variance: Any = None
     ) -> np.ndarray:
         """One value per row, for a density in the units of y."""
-        X = self._encode(X)
-        Y = checks.read_targets(y, len(X))
+        rows = self._encode(X)
+        Y = checks.read_targets(y, len(rows.X))
         checks.check_targets(Y)
         self._check_outputs(Y.shape[1])
         each = self._each(
-            X, include_noise, noise_variance, lambda m, v, i: m.log_density(X, Y[:, i], v)
+            rows, include_noise, noise_variance, lambda m, v, i: m.log_density(rows.X, Y[:, i], v)
         )
         return _stacked(each)
 
@@ -147,13 +164,61 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         noise_variance: Any = None,
     ) -> np.ndarray:
         """Joint samples, as (rows, samples) or (rows, outputs, samples)."""
-        X, rng = self._encode(X), generator(random_state)
-        if not isinstance(n_samples, int | np.integer) or n_samples < 1:
-            raise ValueError(f"n_samples must be a positive whole number, not {n_samples!r}.")
+        rows, rng = self._encode(X), generator(random_state)
+        check_count("n_samples", n_samples)
         each = self._each(
-            X, include_noise, noise_variance, lambda m, v, _: m.sample(X, n_samples, rng, v)
+            rows, include_noise, noise_variance, lambda m, v, _: m.sample(rows.X, n_samples, rng, v)
         )
         return _stacked(each, axis=1)
+
+    def predict_gradients(
+        self, X: Any, include_noise: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The derivatives of the predictive mean and of the variance in X, each (rows, columns)."""
+        rows = self._encode(X)
+        pairs = self._each(
+            rows, False, None, lambda m, *_: functions.gradients(m, rows.X, include_noise)
+        )
+        mean, variance = map(_stacked, zip(*pairs, strict=True))
+        return mean, variance
+
+    def sample_functions(
+        self, n_samples: int = 1, random_state: Any = 0
+    ) -> Callable[[Any], np.ndarray]:
+        """Posterior samples of the function itself, as one callable shaped like `sample_y`.
+
+        It gives the same values for the same rows on every call, in time linear in the rows.
+        """
+        check_is_fitted(self)
+        rng, schema, n_samples = (
+            generator(random_state),
+            self._schema,
+            check_count("n_samples", n_samples),
+        )
+        if any(fit.mixture.components[0].reads_text for fit in self._fits):
+            raise ValueError("A kernel on text has no callable samples; use sample_y.")
+        outputs = [functions.sample_functions(fit.mixture, n_samples, rng) for fit in self._fits]
+
+        def samples(X: Any) -> np.ndarray:
+            X = schema.encode(X)
+            checks.check_inputs(schema, X)
+            return _stacked([output(X) for output in outputs], axis=1)
+
+        return samples
+
+    def sample_prior(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> np.ndarray:
+        """Samples (rows, samples) of the kernel's zero-mean process. It needs no fit.
+
+        Values that the kernel leaves open take their default for the range of `X`.
+        """
+        schema, X = Schema.learn(X)
+        checks.check_inputs(schema, X)
+        options = self._options()._replace(mean="zero", noise_variance=0, priors=None)
+        (sample,) = samples_of(schema, X, np.zeros(len(X)))
+        model = options.setup(as_kernel(self.kernel), sample, schema).model(sample, schema.columns)
+        return functions.sample_prior(
+            model, check_count("n_samples", n_samples), generator(random_state)
+        )
 
     def loo(self) -> LeaveOneOut:
         """Leave-one-out means, variances and log densities, in closed form.
@@ -161,17 +226,18 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         There is one for each training row; a row that was dropped gets NaN.
         """
         check_is_fitted(self)
-        outputs = []
-        for sample, mixture, _, copies in self._fits:
-            modelled = sample.distinct(copies)
-            with backend.blas_threads(len(modelled.y)):
-                results = np.array(mixture.leave_one_out(modelled.X, modelled.y))
-            padded = np.full((3, len(sample.y) + sample.n_dropped), np.nan)
-            padded[:, sample.rows] = (
-                results if copies is None else results[:, np.unique_inverse(copies)[1]]
-            )
-            outputs.append(padded)
-        return LeaveOneOut(*_stacked(outputs))
+        return LeaveOneOut(*_stacked([fit.leave_one_out() for fit in self._fits]))
+
+    def describe(self) -> str:
+        """The fitted structure, as expressions with their weights, and each column's relevance."""
+        check_is_fitted(self)
+        return "\n\n".join(describe(fit.mixture, self._relevance(fit)) for fit in self._fits)
+
+    @property
+    def relevance_(self) -> Any:
+        """Each column's share of the variation in the predictions; a list for several outputs."""
+        check_is_fitted(self)
+        return one_or_all([self._relevance(fit) for fit in self._fits])
 
     @property
     def kernel_(self) -> Any:
@@ -183,6 +249,11 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """Write one file, atomically, for `snapgp.load`."""
         check_is_fitted(self)
         files.write(path, files.Saved(self._options(), self._schema, self._fits))
+
+    def _relevance(self, fit: Fit) -> dict[str | int, float]:
+        with backend.blas_threads(len(fit.sample.y)):
+            shares = relevance(fit.mixture, fit.sample.X).tolist()
+        return {c.name: share for c, share in zip(self._schema.columns, shares, strict=True)}
 
     def _options(self) -> Options:
         return Options(*[getattr(self, name) for name in Options._fields])
@@ -197,12 +268,18 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.diagnostics_ = one_or_all([fit.diagnostics for fit in fits])
         return self
 
-    def _encode(self, X: Any) -> np.ndarray:
+    def _encode(self, X: Any) -> _Rows:
         if not hasattr(self, "_fits"):
             check_is_fitted(self)
-        X = self._schema.encode(X)
-        checks.check_inputs(self._schema, X)
-        return X
+        schema, mixtures = self._schema, [fit.mixture for fit in self._fits]
+        if mixtures[0].components[0].reads_text:
+            schema = schema.extended(X)
+            mixtures = [
+                Mixture([c.reading(schema.columns) for c in m.components]) for m in mixtures
+            ]
+        X = schema.encode(X)
+        checks.check_inputs(schema, X)
+        return _Rows(X, mixtures)
 
     def _check_outputs(self, n_outputs: int) -> None:
         if n_outputs != len(self._fits):
@@ -210,20 +287,20 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _each(
         self,
-        X: np.ndarray,
+        rows: _Rows,
         include_noise: bool,
         noise_variance: Any,
         predict: Callable[[Mixture, Any, int], Any],
     ) -> list[Any]:
         """`predict(mixture, noise, index)` for each output."""
-        shape = (len(X), len(self._fits))
+        shape = (len(rows.X), len(self._fits))
         noise: Any = [None] * len(self._fits) if include_noise else np.zeros(shape).T
         if noise_variance is not None:
             if not include_noise:
                 raise ValueError("noise_variance has no effect with include_noise=False.")
             noise = checks.read_variances(noise_variance, shape).T
         with backend.blas_threads(len(self._fits[0].sample.y)):
-            return [predict(fit.mixture, noise[i], i) for i, fit in enumerate(self._fits)]
+            return [predict(mixture, noise[i], i) for i, mixture in enumerate(rows.mixtures)]
 
 
 def load(path: str | os.PathLike[str], custom: Sequence[Any] = ()) -> GPRegressor:

@@ -52,20 +52,20 @@ class Mixture(NamedTuple):
         if any(type(c.setup.warp) is not Warp for c in self.components):
             return self.moments(X, np.zeros(len(X)))[0]
         mean = np.zeros(len(X))
-        for rows in self._chunks(len(X)):
+        for rows in self.chunks(len(X)):
             for c in self.components:
-                draws = _each_draw(c, X[rows], lambda posterior, Z: (posterior.mean(Z),))[0]
+                draws = each_draw(c, X[rows], lambda posterior, Z: (posterior.mean(Z),))[0]
                 mean[rows] += c.weight * c.setup.scaling.outputs(draws.mean(axis=0))
-        return mean + self._given(X)
+        return mean + self.given(X)
 
     def moments(self, X: np.ndarray, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
         mean, variance = np.empty((2, len(X)))
         for rows, normals in self._predict(X, noise):
             mean[rows], variance[rows] = _pool(normals)
-        return mean + self._given(X), variance
+        return mean + self.given(X), variance
 
     def log_density(self, X: np.ndarray, y: np.ndarray, noise: Noise) -> np.ndarray:
-        y, result = y - self._given(X), np.empty(len(X))
+        y, result = y - self.given(X), np.empty(len(X))
         for rows, normals in self._predict(X, noise):
             result[rows] = _pool_density(normals, y[rows])
         return result
@@ -74,7 +74,7 @@ class Mixture(NamedTuple):
         result = np.empty((len(levels), len(X)))
         for rows, normals in self._predict(X, noise):
             result[:, rows] = [_quantile(normals, level) for level in levels]
-        return (result + self._given(X)).T
+        return (result + self.given(X)).T
 
     def covariance(self, X: np.ndarray, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
         backend.check_memory(
@@ -90,7 +90,7 @@ class Mixture(NamedTuple):
         mean = np.array(weights) @ means
         deviations = np.sqrt(weights)[:, None] * (means - mean)
         total += deviations.T @ deviations
-        return mean + self._given(X), 0.5 * (total + total.T)
+        return mean + self.given(X), 0.5 * (total + total.T)
 
     def sample(
         self, X: np.ndarray, n_samples: int, rng: np.random.Generator, noise: Noise
@@ -107,7 +107,7 @@ class Mixture(NamedTuple):
             factor, _ = backend.cholesky(backend.add_diagonal(covariance, floor).copy)
             values = mean[:, None] + factor @ samples[:, chosen == draw]
             samples[:, chosen == draw] = c.setup.warp.inverse(values)
-        return samples + self._given(X)[:, None]
+        return samples + self.given(X)[:, None]
 
     def choose(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """Random draws, numbered through all components."""
@@ -117,27 +117,29 @@ class Mixture(NamedTuple):
 
     def leave_one_out(self, X: np.ndarray, y: np.ndarray) -> LeaveOneOut:
         """On the training rows. Draws are reweighted to forget the row that is left out."""
-        given, normals = self._given(X), []
+        given, normals = self.given(X), []
         for c in self.components:
             pairs = [posterior.leave_one_out() for posterior in c.posteriors]
-            draws = _normals(c, *(np.vstack(parts) for parts in zip(*pairs, strict=True)))
+            draws = _normals(
+                c, *(np.vstack(parts)[:, : len(y)] for parts in zip(*pairs, strict=True))
+            )
             weights = special.softmax(-draws.log_density(y - given), axis=0)
             normals.append(draws._replace(weight=c.weight * weights))
         mean, variance = _pool(normals)
         return LeaveOneOut(mean + given, variance, _pool_density(normals, y - given))
 
-    def _given(self, X: np.ndarray) -> np.ndarray:
+    def given(self, X: np.ndarray) -> np.ndarray:
         return self.components[0].setup.mean.given(X)
 
-    def _chunks(self, n_rows: int) -> list[slice]:
-        size = max(1, _CHUNK_ELEMENTS // sum(len(c.draws) for c in self.components))
+    def chunks(self, n_rows: int, width: int = 1) -> list[slice]:
+        size = max(1, _CHUNK_ELEMENTS // width // sum(len(c.draws) for c in self.components))
         return [slice(start, start + size) for start in range(0, n_rows, size)]
 
     def _predict(self, X: np.ndarray, noise: Noise) -> Iterator[tuple[slice, list[_Normals]]]:
-        for rows in self._chunks(len(X)):
+        for rows in self.chunks(len(X)):
             normals = []
             for c in self.components:
-                mean, variance = _each_draw(c, X[rows], lambda posterior, Z: posterior.marginals(Z))
+                mean, variance = each_draw(c, X[rows], lambda posterior, Z: posterior.marginals(Z))
                 variance += c.noise(None if noise is None else noise[rows])
                 normals.append(_normals(c, mean, variance))
             yield rows, normals
@@ -157,8 +159,8 @@ class Mixture(NamedTuple):
                 number += 1
 
 
-def _each_draw(component: Component, X: np.ndarray, predict: Callable) -> np.ndarray:
-    """`predict`'s results as (results, draws, rows), worked out in blocks that fit the cache."""
+def each_draw(component: Component, X: np.ndarray, predict: Callable, *trailing: int) -> np.ndarray:
+    """`predict`'s results as (results, draws, rows, *trailing), worked out in blocks that fit the cache."""
     Z = component.setup.scaling.inputs(X)
     n_train = len(component.model.y)
     batch = -(-len(component.draws) // len(component.posteriors))
@@ -166,9 +168,9 @@ def _each_draw(component: Component, X: np.ndarray, predict: Callable) -> np.nda
     blocks = []
     for start in range(0, len(Z), size):
         parts = [predict(posterior, Z[start : start + size]) for posterior in component.posteriors]
-        width = parts[0][0].shape[-1]
-        blocks.append(np.concatenate([np.reshape(p, (len(p), -1, width)) for p in parts], axis=1))
-    return np.concatenate(blocks, axis=-1)
+        shape = (len(parts[0]), -1, len(Z[start : start + size]), *trailing)
+        blocks.append(np.concatenate([np.reshape(p, shape) for p in parts], axis=1))
+    return np.concatenate(blocks, axis=2)
 
 
 def _normals(component: Component, mean: np.ndarray, variance: np.ndarray) -> _Normals:

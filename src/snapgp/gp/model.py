@@ -12,8 +12,10 @@ from snapgp.kernels import Kernel
 from snapgp.likelihoods import Gaussian
 from snapgp.means import Mean
 from snapgp.parameters import Data, LogPrior, Prior, Space
-from snapgp.solvers import Posterior, Probe, Sites, Solver
+from snapgp.solvers import Direct, Posterior, Probe, Sites, Solver, Stencil
 from snapgp.tables import Column
+
+_DIRECT = Direct()
 
 
 class Evaluation(NamedTuple):
@@ -46,6 +48,7 @@ class Model:
     X: Array
     y: Array
     columns: Sequence[Column]
+    stencil: Stencil | Direct = _DIRECT
 
     @classmethod
     def of(
@@ -60,6 +63,11 @@ class Model:
         """`kernel` is already bound to `data`."""
         space = Space([*kernel.parameters, *likelihood.declare(data)], priors)
         return cls(kernel, mean, likelihood, solver, space, data.X, data.y, data.columns)
+
+    @property
+    def direct(self) -> bool:
+        """Whether each of `y` is the function's value at that row of `X`."""
+        return isinstance(self.stencil, Direct)
 
     def evaluate(self, theta: Array) -> Evaluation:
         posterior, probe = self._condition(theta)
@@ -96,7 +104,7 @@ class Model:
 
     def _condition(self, theta: Array) -> tuple[Posterior, Callable[[bool], Probe]]:
         full, size = self.space.expand(theta), self.kernel.size
-        sites = Sites(self.y, *self.likelihood.variances(full[..., size:]))
+        sites = Sites(self.y, *self.likelihood.variances(full[..., size:]), self.stencil)
         return self.solver.condition(self.kernel, self.mean, full[..., :size], self.X, sites)
 
 

@@ -1,6 +1,7 @@
 """A choice of model in the user's terms, and that choice once it is fitted."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,10 @@ import numpy as np
 from snapgp.gp.model import Model
 from snapgp.kernels import Kernel
 from snapgp.kernels.binding import bind_to_table
-from snapgp.likelihoods import Gaussian
-from snapgp.means import Mean
+from snapgp.likelihoods import Gaussian, WithGradients
+from snapgp.means import Given, Mean
 from snapgp.parameters import Data, Prior, Scaling, Warp
-from snapgp.solvers import Posterior, Solver
+from snapgp.solvers import Posterior, Solver, Stencil
 from snapgp.tables import Column, Sample
 
 
@@ -32,7 +33,17 @@ class Setup(NamedTuple):
         noise = self.noise_variance if sample.noise_variance is None else sample.noise_variance
         likelihood = Gaussian(None if noise is None else noise / self.scaling.y_variance)
         kernel = bind_to_table(self.kernel, data)
-        return Model.of(kernel, self.mean, likelihood, self.solver, data, self.priors)
+        if sample.gradients is None:
+            return Model.of(kernel, self.mean, likelihood, self.solver, data, self.priors)
+
+        if isinstance(self.mean, Given) or any(node.roughness == 1 for node in kernel.nodes()):
+            raise ValueError("Gradients need a differentiable kernel and a built-in mean.")
+        rows, entries = np.nonzero(~np.isnan(sample.gradients))
+        slopes = (sample.gradients * self.scaling.x_scale / self.scaling.y_scale)[rows, entries]
+        likelihood = WithGradients(likelihood.variance, n_values=len(y), columns=entries)
+        model = Model.of(kernel, self.mean, likelihood, self.solver, data, self.priors)
+        stencil, points = Stencil.of(data.X, rows, entries)
+        return replace(model, X=points, y=np.r_[y, slopes], stencil=stencil)
 
 
 class Component(NamedTuple):
@@ -49,6 +60,16 @@ class Component(NamedTuple):
     def fitted_kernel(self) -> Kernel:
         return self.model.kernel.with_values(self.model.space.to_user(self.mode))
 
+    @property
+    def reads_text(self) -> bool:
+        return any(node.reads == "category" for node in self.model.kernel.nodes())
+
+    def reading(self, columns: Sequence[Column]) -> "Component":
+        """Able to predict at the texts that are new in `columns`."""
+        data = Data(self.model.X, self.model.y, self.setup.scaling, columns)
+        kernel = bind_to_table(self.setup.kernel, data)
+        return self._replace(posteriors=[batch.with_kernel(kernel) for batch in self.posteriors])
+
     def each_posterior(self) -> Iterator[Posterior]:
         return (single for batch in self.posteriors for single in batch.unbatched())
 
@@ -57,5 +78,4 @@ class Component(NamedTuple):
         if variances is not None:
             return np.tile(variances / self.setup.scaling.y_variance, (len(self.draws), 1))
         theta = self.model.space.expand(self.draws)[:, self.model.kernel.size :]
-        noise, slopes = self.model.likelihood.variances(theta)
-        return np.full((len(theta), 1), np.median(noise)) if slopes is None else noise
+        return self.model.likelihood.new_rows(theta)

@@ -33,7 +33,11 @@ class Peak(NamedTuple):
 
 
 def find_mode(
-    model: Model, weights: Weights, diagnostics: Diagnostics, start: np.ndarray | None = None
+    model: Model,
+    weights: Weights,
+    diagnostics: Diagnostics,
+    start: np.ndarray | None = None,
+    near: float = _NEAR,
 ) -> Peak:
     """From a warm `start` if there is one, and from elsewhere if the residuals call for it."""
     if len(model.y) > MAX_ROWS:
@@ -41,7 +45,7 @@ def find_mode(
             f"The network was trained on up to {MAX_ROWS} rows; its steps were verified as always."
         )
     theta, memory = (start, None) if start is not None else _approach(model, weights, diagnostics)
-    peak = climb(model, weights, theta, diagnostics, memory)
+    peak = climb(model, weights, theta, diagnostics, memory, near=near)
     for theta in other_starts(model, peak.reading.probe):
         peak = better_peak(model, weights, theta, peak, diagnostics)
     return peak
@@ -66,6 +70,7 @@ def climb(
     diagnostics: Diagnostics,
     memory: Memory | None = None,
     to_beat: float = -np.inf,
+    near: float = _NEAR,
 ) -> Peak:
     """A step that loses never becomes the estimate, though the network learns from its probe."""
     diagnostics.n_starts += 1
@@ -80,7 +85,7 @@ def climb(
         del trial  # frees its matrices before the next are built
         if not losses:
             anchor = reading
-            if reading.gain < _SETTLED or best.value + 3 * reading.gain + 2 < to_beat:
+            if reading.gain < _SETTLED * near or best.value + 3 * reading.gain + 2 < to_beat:
                 return _checked(model, Peak(best, anchor), diagnostics)
         theta, memory = steer(weights, reading, features, memory)
         if not np.isfinite(theta).all():
@@ -90,7 +95,7 @@ def climb(
         if gained > 0:
             best = trial.without_probe()
             diagnostics.accept(best.value)
-        if anchor.gain < _NEAR and 0.4 * anchor.gain - 2 * _SETTLED < max(gained, 0) < _NEAR:
+        if anchor.gain < near and 0.4 * anchor.gain - 2 * _SETTLED < max(gained, 0) < near:
             return _checked(model, Peak(best, anchor), diagnostics)
         losses = 0 if gained > 0 else losses + 1
         if losses == _MAX_LOSSES:
@@ -123,7 +128,7 @@ def _approach(
 ) -> tuple[np.ndarray, Memory | None]:
     """A start from a few rounds on a third of the rows, where they cost a twentieth as much."""
     n_rows = len(model.y)
-    if n_rows < _SUBSET_FROM or model.space.periodic:
+    if n_rows < _SUBSET_FROM or model.space.periodic or not model.direct:
         return model.space.start, None
     subset = model.take(np.random.default_rng(0).permutation(n_rows)[: n_rows // _SUBSET_SHARE])
     theta, memory = _approach(subset, weights, diagnostics)

@@ -1,49 +1,17 @@
-"""From one output's rows to a fitted mixture."""
+"""From a setup and its rows to a fitted component."""
 
 import math
 import os
-from typing import NamedTuple
 
 import numpy as np
 
-from snapgp import backend
-from snapgp.gp import Component, Mixture, Setup
+from snapgp.gp import Component, Setup
 from snapgp.inference import published
 from snapgp.inference.diagnostics import Diagnostics
 from snapgp.inference.methods import METHODS, POINT_ESTIMATES, Estimate, Job
 from snapgp.inference.options import Options
-from snapgp.kernels.binding import as_kernel
 from snapgp.networks.weights import Network, load_network, shipped
 from snapgp.tables import Sample, Schema
-
-
-class Fit(NamedTuple):
-    sample: Sample
-    mixture: Mixture
-    diagnostics: Diagnostics
-    copies: np.ndarray | None = None  # for each row, the row that stands for it in the model
-
-
-def fit(sample: Sample, schema: Schema, options: Options, previous: Fit | None = None) -> Fit:
-    """`previous`, a fit to most of the same rows, gives a warm start."""
-    method, network = resolve(options.inference)
-    diagnostics = Diagnostics(str(options.inference), n_dropped=sample.n_dropped)
-    copies = (
-        sample.copies(options.noise_variance)
-        if method != "fixed" or options.noise_variance == 0
-        else None
-    )
-    modelled = sample.distinct(copies)
-    diagnostics.n_copies = len(sample.y) - len(modelled.y)
-    with backend.blas_threads(len(modelled.y)):
-        if method in METHODS:
-            warm = previous is not None and 2 * len(previous.sample.y) > len(sample.y)
-            setup = options.setup(as_kernel(options.kernel), modelled, schema)
-            start = previous.mixture.components[0] if previous and warm else None
-            component = fit_setup(setup, modelled, schema, options, diagnostics, start)
-        else:
-            component = published.fit(network, modelled, schema, options, diagnostics)
-    return Fit(sample, Mixture([component]), diagnostics, copies)
 
 
 def fit_setup(

@@ -15,6 +15,8 @@ from snapgp.parameters import Data, Parameter
 
 Value: TypeAlias = float | Sequence[float] | np.ndarray | None  # in the user's units
 
+Features: TypeAlias = Callable[[np.ndarray], np.ndarray]  # rows (M, D) to values (M, n)
+
 STEP = 1e-5  # of central differences, in model units
 
 
@@ -68,12 +70,12 @@ class Kernel(ABC):
             return backend.add_nugget(self.matrix(theta, X, X))
 
         def derivatives(v: Array | None, weight: Array | None) -> Array:
-            changes = (at(theta + h, X) - at(theta - h, X) for h in _steps(theta))
+            changes = (at(theta + h, X) - at(theta - h, X) for h in steps(theta))
             columns = [contract(change, v, weight) / (2 * STEP) for change in changes]
             return backend.join(columns) if columns else contract(matrix, v, weight)[..., :0]
 
         def along(tangent: Array, v: Array | None, weight: Array | None) -> Array:
-            changes = (at(theta, X + h * tangent) - at(theta, X - h * tangent) for h in _steps(X))
+            changes = (at(theta, X + h * tangent) - at(theta, X - h * tangent) for h in steps(X))
             return backend.join([contract(change, v, weight) / (2 * STEP) for change in changes])
 
         matrix = at(theta, X)
@@ -81,8 +83,19 @@ class Kernel(ABC):
 
     def pullback(self, theta: Array, A: Array, B: Array, weight: Array) -> Array:
         """The gradient of Σᵢ weightᵢⱼ k(aᵢ, bⱼ) in each row bⱼ, as (..., M, D)."""
-        changes = (self.matrix(theta, A, B + h) - self.matrix(theta, A, B - h) for h in _steps(B))
+        changes = (self.matrix(theta, A, B + h) - self.matrix(theta, A, B - h) for h in steps(B))
         return backend.stack([(weight * change).sum(axis=-2) / (2 * STEP) for change in changes])
+
+    def features(
+        self, theta: np.ndarray, anchors: np.ndarray, n: int, rng: np.random.Generator
+    ) -> Features:
+        """`n` independent random functions with mean zero and this covariance, for one θ.
+
+        The default is exact at the rows `anchors`, and interpolates between them.
+        """
+        factor, _ = backend.cholesky(lambda: self.gram(theta, anchors).matrix)
+        weights = backend.solve_upper(factor, rng.standard_normal((n, len(anchors))))
+        return lambda X: (weights @ self.matrix(theta, anchors, X)).T
 
     def unpack(self, theta: Array) -> list[Array]:
         """Each hyperparameter's value, shaped to broadcast against rows and against matrices."""
@@ -166,6 +179,12 @@ class Kernel(ABC):
         return bound
 
 
+def check_count(name: str, value: int) -> int:
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise ValueError(f"{name} must be a positive whole number, not {value!r}.")
+    return value
+
+
 def contract(matrix: Array, v: Array | None, weight: Array | None) -> Array:
     """(weight ∘ matrix) v as a column; None stands for ones."""
     if v is not None:
@@ -184,7 +203,7 @@ def _rounded(value: Any) -> Any:
     return float(f"{value:.4g}") if isinstance(value, float) else value
 
 
-def _steps(like: Array) -> Array:
+def steps(like: Array) -> Array:
     return backend.constant(STEP * np.eye(like.shape[-1]), like)
 
 

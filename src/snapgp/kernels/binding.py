@@ -4,7 +4,7 @@ from collections import Counter
 
 from snapgp.kernels.base import Kernel
 from snapgp.kernels.composite import Product
-from snapgp.kernels.discrete import Categorical
+from snapgp.kernels.separable import Categorical
 from snapgp.kernels.stationary import SE, Matern12, Matern32, Matern52
 from snapgp.kernels.wrappers import On
 from snapgp.parameters import Data
@@ -23,7 +23,8 @@ def as_kernel(kernel: str | Kernel) -> Kernel:
     if isinstance(kernel, str) and kernel.lower() in NAMED:
         return NAMED[kernel.lower()]()
     raise ValueError(
-        f"kernel must be one of {list(NAMED)} or come from snapgp.kernels, not be {kernel!r}."
+        f"kernel must be one of {list(NAMED)}, an expression from snapgp.kernels or, for a fit, "
+        f"'auto'; not {kernel!r}."
     )
 
 

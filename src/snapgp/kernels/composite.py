@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Self
 
+from numpy.random import Generator
+
 from snapgp import backend
 from snapgp.backend import Array
-from snapgp.kernels.base import Gram, Kernel, weighted
+from snapgp.kernels.base import Features, Gram, Kernel, weighted
 from snapgp.kernels.stationary import Stationary
 from snapgp.parameters import Data, Parameter, Role
 
@@ -39,6 +41,9 @@ class Composite(Kernel):
         end = 0
         for part in self.parts:
             yield part, theta[..., end : (end := end + part.size)]
+
+    def _features(self, theta: Array, anchors: Array, n: int, rng: Generator) -> list[Features]:
+        return [k.features(t, anchors, n, rng) for k, t in self.split(theta)]
 
     def _of_bound(self, parts: list[Kernel]) -> Self:
         return self._bound([p for part in parts for p in part.parameters], parts=parts)
@@ -74,6 +79,10 @@ class Sum(Composite):
     def pullback(self, theta: Array, A: Array, B: Array, weight: Array) -> Array:
         return sum(k.pullback(t, A, B, weight) for k, t in self.split(theta))
 
+    def features(self, theta: Array, anchors: Array, n: int, rng: Generator) -> Features:
+        parts = self._features(theta, anchors, n, rng)
+        return lambda X: reduce(operator.add, (part(X) for part in parts))
+
     def show(self, values: bool) -> str:
         return " + ".join(part.show(values) for part in self.parts)
 
@@ -93,7 +102,7 @@ class Product(Composite):
                 if index == lead:
                     signal.unit = signal.unit * data.scaling.y_variance
                 elif len(signals) == 1 and not signal.size:
-                    signal.role, signal.held = Role.SHAPE, True
+                    signal.role, signal.held, signal.center = Role.SHAPE, True, 0.0
                 else:
                     signal.role = Role.SHAPE
         return self._of_bound(parts)
@@ -121,6 +130,10 @@ class Product(Composite):
         parts = list(self.split(theta))
         weights = _cofactors([k.matrix(t, A, B) for k, t in parts], weight)
         return sum(k.pullback(t, A, B, w) for (k, t), w in zip(parts, weights, strict=True))
+
+    def features(self, theta: Array, anchors: Array, n: int, rng: Generator) -> Features:
+        parts = self._features(theta, anchors, n, rng)
+        return lambda X: reduce(operator.mul, (part(X) for part in parts))
 
     def show(self, values: bool) -> str:
         texts = [

@@ -50,7 +50,7 @@ def frequency(data: Data, value: Any) -> Parameter:
     unit = 1 / data.scaling.x_scale
     parameter = per_column("frequency", Role.PERIOD, data, 0.0, 3.0, unit=unit, power=0)
     if value is None:
-        peaks, powers = np.stack([spectral_peaks(x, data.y) for x in data.X.T], axis=1)
+        peaks, powers, _ = np.stack([spectral_peaks(x, data.y) for x in data.X.T], axis=1)
         column, rank = np.unravel_index(np.argsort(-powers, axis=None), powers.shape)
         parameter.candidates = np.eye(len(peaks))[column] * peaks[column, rank, None]
     else:

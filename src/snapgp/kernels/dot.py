@@ -4,21 +4,17 @@ from dataclasses import dataclass
 
 from snapgp import backend
 from snapgp.backend import Array, namespace
-from snapgp.kernels.base import Gram, Kernel, Value, contract, setting, weighted
+from snapgp.kernels.base import (
+    Gram,
+    Kernel,
+    Value,
+    check_count,
+    contract,
+    setting,
+    weighted,
+)
 from snapgp.kernels.declarations import log_diameter, per_column
 from snapgp.parameters import Data, Parameter, Role
-
-
-@dataclass(repr=False)
-class Constant(Kernel):
-    """One level that all rows share."""
-
-    signal_variance: Value = None
-
-    reads = "any"
-
-    def matrix(self, theta: Array, A: Array, B: Array) -> Array:
-        return self.unpack(theta)[0] + 0.0 * A[..., :, :1] + 0.0 * B[..., None, :, 0]
 
 
 @dataclass(repr=False)
@@ -58,8 +54,7 @@ class Polynomial(Kernel):
     signal_variance: Value = None
 
     def __post_init__(self) -> None:
-        if self.degree < 1 or self.degree != int(self.degree):
-            raise ValueError(f"degree must be a positive whole number, not {self.degree}.")
+        check_count("degree", self.degree)
 
     def matrix(self, theta: Array, A: Array, B: Array) -> Array:
         lengthscale, variance = self.unpack(theta)

@@ -3,10 +3,13 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.random import Generator
+
 from snapgp import backend
 from snapgp.backend import Array, namespace
-from snapgp.kernels.base import Gram, Kernel, Value, contract, weighted
-from snapgp.kernels.stationary import spread
+from snapgp.kernels.base import Features, Gram, Kernel, Value, contract, weighted
+from snapgp.kernels.stationary import fourier_features, spread
 from snapgp.parameters import Data, Parameter
 
 
@@ -56,6 +59,11 @@ class Periodic(Kernel):
             return turn(weighted(matrix, weight), speed * tangent, v)
 
         return Gram(matrix, derivatives, along)
+
+    def features(self, theta: Array, anchors: Array, n: int, rng: Generator) -> Features:
+        frequencies = rng.standard_normal((n, 2 * anchors.shape[-1]))
+        waves = fourier_features(frequencies, np.exp(theta[-1]), rng)
+        return lambda X: waves(self._circles(theta, X))
 
     def _circles(self, theta: Array, X: Array) -> Array:
         xp = namespace(X)

@@ -2,20 +2,22 @@
 
 import numpy as np
 
-N_PEAKS = 8
+N_PEAKS = 32
 _PADDING = 16  # frequencies per cycle over the range
 _MIN_CYCLES = 1.5  # anything slower is trend
 _MAX_BINS = 2**16
 
 
 def spectral_peaks(x: np.ndarray, y: np.ndarray, harmonics: bool = False) -> np.ndarray:
-    """The frequencies and powers (2, N_PEAKS) of the strongest peaks, the strongest first.
+    """The frequencies, powers and prominences (3, N_PEAKS) of the peaks, the strongest first.
+
+    Prominence is power over the median power at nearby frequencies.
 
     With `harmonics`, a frequency also gets credit for its multiples, as a period's would.
     """
     distinct = np.unique(x)
     span = distinct[-1] - distinct[0]
-    peaks = np.stack([(2.0 + np.arange(N_PEAKS)) / (span or 1.0), np.zeros(N_PEAKS)])
+    peaks = np.stack([(2.0 + np.arange(N_PEAKS)) / (span or 1.0), *np.zeros((2, N_PEAKS))])
     if len(distinct) < 8:
         return peaks
     position = (x - distinct[0]) / span
@@ -32,5 +34,8 @@ def spectral_peaks(x: np.ndarray, y: np.ndarray, harmonics: bool = False) -> np.
             overtone = np.where(multiple * index < nyquist * _PADDING, power[multiple * index], 0)
             score = score + np.minimum(overtone, 4 * power[index])
     best = np.argsort(-score)[:N_PEAKS]
-    peaks[:, : len(best)] = index[best] / _PADDING / span, score[best]
+    reach = np.maximum(index[best] // 2, 6 * _PADDING)
+    around = (power[max(i - r, 0) : i + r] for i, r in zip(index[best], reach, strict=True))
+    floors = np.array([np.median(near) for near in around]) + 1e-300
+    peaks[:, : len(best)] = index[best] / _PADDING / span, score[best], power[index[best]] / floors
     return peaks

@@ -3,9 +3,13 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.random import Generator
+from scipy import special
+
 from snapgp import backend
 from snapgp.backend import Array, namespace
-from snapgp.kernels.base import Gram, Kernel, Value, contract, weighted
+from snapgp.kernels.base import Features, Gram, Kernel, Value, contract, weighted
 
 
 @dataclass(repr=False)
@@ -24,6 +28,11 @@ class Stationary(Kernel):
 
     def shape_derivatives(self, r2: Array, matrix: Array, shape: Array) -> list[Array]:
         return []
+
+    def spectral_width(self, tail: np.ndarray, shape: np.ndarray) -> np.ndarray:
+        """The spectrum mixes centred normals; a share `tail` of them is wider than this."""
+        nu = self.stretch**2 / 2  # of a Matérn kernel
+        return (nu / special.gammaincinv(nu, tail)) ** 0.5
 
     def matrix(self, theta: Array, A: Array, B: Array) -> Array:
         rate = self._rate(theta, A)
@@ -58,6 +67,13 @@ class Stationary(Kernel):
         pull = (self._evaluate(theta, a, b)[1] * weight).mT
         return (pull @ a - pull.sum(axis=-1)[..., None] * b) * rate
 
+    def features(self, theta: Array, anchors: Array, n: int, rng: Generator) -> Features:
+        # Between data points a posterior lives in the spectrum's tail, so that is oversampled.
+        width, u = anchors.shape[-1], (rng.permutation(n) + 0.5) / n
+        rate = np.exp(-theta[:width]) * self.spectral_width(u**4, theta[width + 1 :])[:, None]
+        amplitudes = np.exp(theta[width]) * np.sqrt(4 * u**3)
+        return fourier_features(rate * rng.standard_normal((n, width)), amplitudes, rng)
+
     def _rate(self, theta: Array, X: Array) -> Array:
         return self.stretch * namespace(theta).exp(-theta[..., None, : X.shape[-1]])
 
@@ -66,6 +82,11 @@ class Stationary(Kernel):
         r2 = backend.squared_distances(a, b, exact=self.roughness == 1)
         log_variance = 2.0 * theta[..., width, None, None]
         return self.profile(r2, log_variance, theta[..., None, width + 1 :])
+
+
+def fourier_features(frequencies: np.ndarray, std: Array, rng: Generator) -> Features:
+    phases = rng.uniform(0, 2 * np.pi, len(frequencies))
+    return lambda X: 2**0.5 * std * np.cos(X @ frequencies.T + phases)
 
 
 def spread(G: Array, z: Array, t: Array, v: Array | None) -> Array:
@@ -89,6 +110,9 @@ class SE(Stationary):
         r2 += log_variance
         value = backend.decay(r2)
         return value, value
+
+    def spectral_width(self, tail: np.ndarray, shape: np.ndarray) -> np.ndarray:
+        return np.ones_like(tail)
 
 
 @dataclass(repr=False)
@@ -156,3 +180,6 @@ class RationalQuadratic(Stationary):
         alpha = xp.exp(shape)
         r2 *= 0.5 / alpha
         return [matrix * alpha * (r2 / (1.0 + r2) - xp.log1p(r2))]
+
+    def spectral_width(self, tail: np.ndarray, shape: np.ndarray) -> np.ndarray:
+        return (special.gammainccinv(np.exp(shape), tail) / np.exp(shape)) ** 0.5

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from numpy.random import Generator
 
 from snapgp import backend
 from snapgp.backend import Array, namespace
-from snapgp.kernels.base import Gram, Kernel, Value
-from snapgp.kernels.composite import Composite, Sum
+from snapgp.kernels.base import Features, Gram, Kernel, Value
+from snapgp.kernels.composite import Composite
 from snapgp.kernels.declarations import per_column
 from snapgp.parameters import Data, Role
 
@@ -46,7 +47,8 @@ class On(Wrapper):
         return self._bound(kernel.parameters, kernel=kernel, index=index)
 
     def matrix(self, theta: Array, A: Array, B: Array) -> Array:
-        return self.kernel.matrix(theta, A[..., self.index], B[..., self.index])
+        a = A[..., self.index]
+        return self.kernel.matrix(theta, a, a if B is A else B[..., self.index])
 
     def diagonal(self, theta: Array, A: Array) -> Array:
         return self.kernel.diagonal(theta, A[..., self.index])
@@ -63,6 +65,10 @@ class On(Wrapper):
         gradient = self.kernel.pullback(theta, A[..., self.index], B[..., self.index], weight)
         return self._scatter(gradient, B)
 
+    def features(self, theta: Array, anchors: Array, n: int, rng: Generator) -> Features:
+        inner = self.kernel.features(theta, anchors[:, self.index], n, rng)
+        return lambda X: inner(X[:, self.index])
+
     def _scatter(self, columns: Array, X: Array) -> Array:
         return columns @ backend.constant(np.eye(X.shape[-1])[self.index], X)
 
@@ -70,18 +76,6 @@ class On(Wrapper):
         kernel = self.kernel.show(values)
         kernel = f"({kernel})" if isinstance(self.kernel, Composite) else kernel
         return f"{kernel}.on({', '.join(map(repr, self.columns))})"
-
-
-@dataclass(repr=False)
-class Additive(Wrapper):
-    """The sum of one copy of `kernel` for each column."""
-
-    def bind(self, data: Data) -> Kernel:  # type: ignore[override]
-        varying = np.flatnonzero(~data.scaling.constant).tolist() or [0]
-        return Sum.of(*(self.kernel.on(column) for column in varying)).bind(data)
-
-    def matrix(self, theta: Array, A: Array, B: Array) -> Array:
-        raise TypeError("Additive has no matrix until bind() turns it into a sum.")
 
 
 @dataclass(repr=False)
@@ -107,8 +101,8 @@ class Warped(Wrapper):
         return self._bound([warp, *kernel.parameters], kernel=kernel, ends=ends)
 
     def matrix(self, theta: Array, A: Array, B: Array) -> Array:
-        inner = theta[..., A.shape[-1] :]
-        return self.kernel.matrix(inner, self._warp(theta, A)[0], self._warp(theta, B)[0])
+        inner, a = theta[..., A.shape[-1] :], self._warp(theta, A)[0]
+        return self.kernel.matrix(inner, a, a if B is A else self._warp(theta, B)[0])
 
     def diagonal(self, theta: Array, A: Array) -> Array:
         return self.kernel.diagonal(theta[..., A.shape[-1] :], self._warp(theta, A)[0])
@@ -131,6 +125,11 @@ class Warped(Wrapper):
     def with_values(self, values: Mapping[str, Array]) -> Kernel:
         warp = values[self.parameters[0].name].tolist()
         return replace(self, kernel=self.kernel.with_values(values), warp=warp)
+
+    def features(self, theta: Array, anchors: Array, n: int, rng: Generator) -> Features:
+        warped = self._warp(theta, anchors)[0]
+        inner = self.kernel.features(theta[anchors.shape[-1] :], warped, n, rng)
+        return lambda X: inner(self._warp(theta, X)[0])
 
     def _warp(self, theta: Array, X: Array) -> tuple[Array, Array]:
         """The warped rows and the warp's slope at them."""

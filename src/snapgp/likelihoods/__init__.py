@@ -1,5 +1,6 @@
 """How function values are observed."""
 
 from snapgp.likelihoods.gaussian import Gaussian
+from snapgp.likelihoods.gradients import WithGradients
 
-__all__ = ["Gaussian"]
+__all__ = ["Gaussian", "WithGradients"]

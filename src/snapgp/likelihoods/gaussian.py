@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from snapgp.backend import Array, namespace
 from snapgp.parameters import Data, Parameter, Role
 
@@ -24,6 +26,12 @@ class Gaussian:
             return self.variance, None
         variance = namespace(theta).exp(2.0 * theta)
         return variance, 2.0 * variance[..., None]
+
+    def new_rows(self, theta: np.ndarray) -> np.ndarray:
+        """The noise variance (draws, 1) of a new row: the median, if each row has its own."""
+        if self.variance is None:
+            return np.exp(2.0 * theta[:, :1])
+        return np.full((len(theta), 1), np.median(self.variance))
 
     def take(self, rows: Array) -> "Gaussian":
         return Gaussian(self.variance[..., rows]) if getattr(self.variance, "ndim", 0) else self

@@ -26,6 +26,12 @@ class Warp:
         """Of two values of y, given the mean and variance of each z, and their covariance."""
         return covariance
 
+    def slopes(
+        self, mean: np.ndarray, variance: np.ndarray, d_mean: np.ndarray, d_variance: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """How the mean and variance of y change, given how those of z do."""
+        return d_mean, d_variance
+
 
 @dataclass(frozen=True)
 class SoftLog(Warp):
@@ -52,6 +58,15 @@ class SoftLog(Warp):
         even = np.sinh(a) * np.sinh(b) * 2 * np.sinh(covariance / 2) ** 2
         odd = np.cosh(a) * np.cosh(b) * np.sinh(covariance)
         return self.softness**2 * np.exp((a_variance + b_variance) / 2) * (even + odd)
+
+    def slopes(
+        self, mean: np.ndarray, variance: np.ndarray, d_mean: np.ndarray, d_variance: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        mean, growth = _finite(mean), np.exp(_finite(variance))
+        first = growth**0.5 * (np.cosh(mean) * d_mean + 0.5 * np.sinh(mean) * d_variance)
+        through_mean = np.sinh(2 * mean) * (growth - 1) * d_mean
+        through_variance = (np.cosh(2 * mean) * growth - np.sinh(mean) ** 2) * d_variance
+        return self.softness * first, self.softness**2 * growth * (through_mean + through_variance)
 
 
 def _finite(exponent: np.ndarray) -> np.ndarray:

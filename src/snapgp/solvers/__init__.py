@@ -2,5 +2,6 @@
 
 from snapgp.solvers.base import Posterior, Probe, Sites, Solver
 from snapgp.solvers.dense import Dense
+from snapgp.solvers.stencil import Direct, Stencil
 
-__all__ = ["Dense", "Posterior", "Probe", "Sites", "Solver"]
+__all__ = ["Dense", "Direct", "Posterior", "Probe", "Sites", "Solver", "Stencil"]

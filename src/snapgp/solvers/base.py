@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+from numpy.random import Generator
+
 from snapgp.backend import Array
 from snapgp.kernels import Kernel
 from snapgp.means import Mean
+from snapgp.solvers.stencil import Direct, Stencil
 
 
 class Sites(NamedTuple):
@@ -17,6 +20,7 @@ class Sites(NamedTuple):
     values: Array  # (..., N)
     variances: Array  # broadcasts against the values
     slopes: Array | None = None  # of the variances in the likelihood's Q parameters: (..., N, Q)
+    stencil: Stencil | Direct = Direct()  # from the function at the rows of X to the values
 
 
 class Probe(NamedTuple):
@@ -53,6 +57,17 @@ class Posterior(Protocol):
 
     def joint(self, X: Array) -> tuple[Array, Array]:
         """The mean and covariance of the function at the rows."""
+
+    def gradients(self, X: Array) -> tuple[Array, Array]:
+        """Of the marginal mean and variance in each row, as (..., M, D)."""
+
+    def sample_paths(
+        self, n_samples: int, anchors: Array, n_features: int, rng: Generator
+    ) -> Callable[[Array], Array]:
+        """For one θ: a function from rows to (rows, n_samples). See `Kernel.features`."""
+
+    def with_kernel(self, kernel: Kernel) -> "Posterior":
+        """With a kernel that agrees with the old one on the training rows."""
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """The mean and variance of each observation, given the others."""

@@ -5,9 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from snapgp import backend
 from snapgp.backend import Array, namespace
 from snapgp.kernels import Kernel
+from snapgp.kernels.base import STEP, steps
 from snapgp.means import Mean
 from snapgp.solvers.base import Posterior, Probe, Sites
 
@@ -17,7 +20,7 @@ class DensePosterior(NamedTuple):
     prior_mean: Mean
     theta: Array
     X: Array
-    y: Array
+    sites: Sites
     factor: Array
     alpha: Array
     log_evidence: Array
@@ -31,38 +34,75 @@ class DensePosterior(NamedTuple):
     def unbatched(self) -> list[Posterior]:
         if self.theta.ndim == 1:
             return [self]
+        kernel, mean, _, X, sites, *_ = self
+        variances = sites.variances + 0.0 * self.alpha
+        own_sites = [sites._replace(variances=own, slopes=None) for own in variances]
         jitters = self.extra_jitter + 0.0 * self.log_evidence
-        draws = zip(self.theta, self.factor, self.alpha, self.log_evidence, jitters, strict=True)
-        kernel, mean, _, X, y, *_ = self
-        return [DensePosterior(kernel, mean, theta, X, y, *rest) for theta, *rest in draws]
+        parts = (self.theta, own_sites, self.factor, self.alpha, self.log_evidence, jitters)
+        return [DensePosterior(kernel, mean, t, X, *rest) for t, *rest in zip(*parts, strict=True)]
+
+    def with_kernel(self, kernel: Kernel) -> Posterior:
+        return self._replace(kernel=kernel)
 
     def mean(self, X: Array) -> Array:
-        return self._mean(self._covariance(self.X, X))
+        return self._mean(self._cross(X))
 
     def marginals(self, X: Array) -> tuple[Array, Array]:
         mean, whitened = self._project(X)
-        prior = self.kernel.diagonal(self.theta, X) + self.prior_mean.variance(X)
-        return mean, abs(prior - namespace(X).vecdot(whitened, whitened))
+        return mean, abs(self._variance(X) - namespace(X).vecdot(whitened, whitened))
 
     def joint(self, X: Array) -> tuple[Array, Array]:
         mean, whitened = self._project(X)
         covariance = self._covariance(X, X) - whitened @ whitened.mT
         return mean, 0.5 * (covariance + covariance.mT)
 
+    def gradients(self, X: Array) -> tuple[Array, Array]:
+        def pullback(weight: Array) -> Array:
+            weight = self.sites.stencil.spread(weight)
+            gradient = self.kernel.pullback(self.theta, self.X, X, weight)
+            return gradient + self.prior_mean.pullback(self.X, weight)
+
+        solved = backend.solve_upper(self.factor, self._project(X)[1]).mT
+        prior = backend.stack([self._variance(X + h) - self._variance(X - h) for h in steps(X)])
+        mean = pullback(self.alpha[..., None] + 0.0 * solved)
+        return mean, prior / (2 * STEP) - 2.0 * pullback(solved)
+
+    def sample_paths(
+        self, n_samples: int, anchors: Array, n_features: int, rng: np.random.Generator
+    ) -> Callable[[Array], Array]:
+        """Paths of the prior, corrected by what they got wrong about the data (Matheron's rule)."""
+        features = self.kernel.features(self.theta, anchors, n_features, rng)
+        weights = rng.standard_normal((n_features, n_samples)) / math.sqrt(n_features)
+        coefficients = rng.standard_normal((self.prior_mean.basis(self.X).shape[1], n_samples))
+
+        def prior(X: Array) -> Array:
+            return features(X) @ weights + self.prior_mean.basis(X) @ coefficients
+
+        noise = np.sqrt(self.sites.variances) * rng.standard_normal((n_samples, len(self.alpha)))
+        misfit = self.sites.values - self.sites.stencil.observe(prior(self.X)).T - noise
+        alphas = backend.solve_upper(self.factor, backend.solve_lower(self.factor, misfit))
+        return lambda X: prior(X) + (alphas @ self._cross(X)).T
+
     def leave_one_out(self) -> tuple[Array, Array]:
         variances = 0.5 / backend.diagonal(backend.half_inverse(self.factor))
-        return self.y - self.alpha * variances, variances
+        return self.sites.values - self.alpha * variances, variances
 
     def _covariance(self, A: Array, B: Array) -> Array:
         return backend.add_into(
             self.kernel.matrix(self.theta, A, B), self.prior_mean.covariance(A, B)
         )
 
+    def _variance(self, X: Array) -> Array:
+        return self.kernel.diagonal(self.theta, X) + self.prior_mean.variance(X)
+
+    def _cross(self, X: Array) -> Array:
+        return self.sites.stencil.observe(self._covariance(self.X, X))
+
     def _mean(self, cross: Array) -> Array:
         return (self.alpha[..., None, :] @ cross)[..., 0, :]
 
     def _project(self, X: Array) -> tuple[Array, Array]:
-        cross = self._covariance(self.X, X)
+        cross = self._cross(X)
         return self._mean(cross), backend.solve_lower(self.factor, cross.mT)
 
 
@@ -83,27 +123,33 @@ class Dense:
     ) -> tuple[Posterior, Callable[[bool], Probe]]:
         xp = namespace(X)
         gram, variances = kernel.gram(theta, X), sites.variances + backend.FLOOR
-        factor, jitter = backend.cholesky(
-            lambda: backend.add_diagonal(gram.matrix + mean.covariance(X, X), variances)
-        )
+        observe, spread = sites.stencil.observe, sites.stencil.spread
+
+        def covariance() -> Array:
+            matrix = observe(observe(gram.matrix + mean.covariance(X, X)).mT).mT
+            return backend.add_diagonal(matrix, variances)
+
+        factor, jitter = backend.cholesky(covariance)
         alpha = backend.cholesky_solve(factor, sites.values)
         log_evidence = (
-            -0.5 * (xp.vecdot(alpha, sites.values) + X.shape[-2] * math.log(2 * math.pi))
+            -0.5 * (xp.vecdot(alpha, sites.values) + alpha.shape[-1] * math.log(2 * math.pi))
         ) - xp.log(backend.diagonal(factor)).sum(axis=-1)
 
         def probe(with_information: bool) -> Probe:
             half = backend.half_inverse(factor)
             half_precisions = backend.diagonal(half)
-            pushes, traces = gram.derivatives(alpha, None), gram.derivatives(None, half)
+            pushes = observe(gram.derivatives(spread(alpha[..., None])[..., 0], None))
+            traces = gram.derivatives(None, spread(spread(half).mT).mT).sum(axis=-2)
             if sites.slopes is not None:
                 pushes = xp.concat([pushes, alpha[..., None] * sites.slopes], axis=-1)
-                traces = xp.concat([traces, half_precisions[..., None] * sites.slopes], axis=-1)
+                noise = (half_precisions[..., None] * sites.slopes).sum(axis=-2)
+                traces = xp.concat([traces, noise], axis=-1)
             fit = 0.5 * backend.matvec(pushes.mT, alpha)
             information = None
             if with_information:
                 whitened = backend.solve_lower(factor, pushes.mT)
                 information = 0.5 * (whitened @ whitened.mT)
-            return Probe(fit, traces.sum(axis=-2), information, alpha, 2.0 * half_precisions)
+            return Probe(fit, traces, information, alpha, 2.0 * half_precisions)
 
-        fields = (kernel, mean, theta, X, sites.values, factor, alpha, log_evidence, jitter)
+        fields = (kernel, mean, theta, X, sites, factor, alpha, log_evidence, jitter)
         return DensePosterior(*fields), probe

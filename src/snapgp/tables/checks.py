@@ -12,7 +12,12 @@ _DROP = "Remove the row, or pass missing='drop'."
 
 
 def samples_of(
-    schema: Schema, X: np.ndarray, y: Any, noise_variance: Any = None, missing: str = "raise"
+    schema: Schema,
+    X: np.ndarray,
+    y: Any,
+    noise_variance: Any = None,
+    missing: str = "raise",
+    gradients: Any = None,
 ) -> list[Sample]:
     """One sample for each column of `y`. `X` is already encoded."""
     if missing not in ("raise", "drop"):
@@ -23,10 +28,11 @@ def samples_of(
     if not complete and missing == "raise":
         check_inputs(schema, X, _DROP)
         check_targets(Y, _DROP)
+    gradients = None if gradients is None else _read_gradients(gradients, schema, Y.shape)
     samples = []
     for output in range(Y.shape[1]):
         variances = None if noise is None else noise[:, output].copy()
-        sample = Sample(X, Y[:, output].copy(), variances, np.arange(len(X)))
+        sample = Sample(X, Y[:, output].copy(), variances, np.arange(len(X)), 0, gradients)
         if not complete:
             keep = np.isfinite(X).all(axis=1) & np.isfinite(sample.y)
             if not keep.any():
@@ -78,6 +84,25 @@ def read_variances(variances: Any, shape: tuple[int, ...]) -> np.ndarray:
         row, column = np.argwhere(~valid)[0]
         problem = f"The variance {values[row, column]} is negative or not finite"
         raise BadValueError(problem, row, "noise_variance")
+    return values
+
+
+def _read_gradients(gradients: Any, schema: Schema, shape: tuple[int, ...]) -> np.ndarray:
+    if schema.named and hasattr(gradients, "columns"):
+        if set(gradients.columns) != {column.name for column in schema.columns}:
+            raise ValueError("A frame of gradients must have the same column names as X.")
+        gradients = gradients[[column.name for column in schema.columns]]
+    values, expected = (
+        as_array(gradients, "gradients").astype(float),
+        (shape[0], len(schema.columns)),
+    )
+    if shape[1] > 1 or values.shape != expected:
+        raise ValueError(
+            f"gradients needs one output and the shape {expected}, not {values.shape}."
+        )
+    labels = [column.kind == "category" for column in schema.columns]
+    if np.isinf(values).any() or not np.isnan(values[:, labels]).all():
+        raise ValueError("gradients must be finite or NaN, and NaN along categorical columns.")
     return values
 
 

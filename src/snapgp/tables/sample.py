@@ -13,10 +13,12 @@ class Sample(NamedTuple):
     noise_variance: np.ndarray | None  # known for each row
     rows: np.ndarray  # their positions in what the user passed
     n_dropped: int = 0
+    gradients: np.ndarray | None = None  # of y in X, and NaN where not observed
 
     def take(self, keep: np.ndarray) -> "Sample":
         noise = None if self.noise_variance is None else self.noise_variance[keep]
-        return Sample(self.X[keep], self.y[keep], noise, self.rows[keep], self.n_dropped)
+        gradients = None if self.gradients is None else self.gradients[keep]
+        return Sample(self.X[keep], self.y[keep], noise, self.rows[keep], self.n_dropped, gradients)
 
     def copies(self, noise_variance: float | None) -> np.ndarray | None:
         """For each row, the first row that it copies; None if every row should count.
@@ -40,7 +42,7 @@ class Sample(NamedTuple):
                     *self.rows[pair], *self.y[pair]
                 )
             )
-        return None if len(conflicts) else first
+        return None if len(conflicts) or self.gradients is not None else first
 
     def distinct(self, copies: np.ndarray | None) -> "Sample":
         return self if copies is None else self.take(copies == np.arange(len(copies)))
@@ -54,7 +56,11 @@ class Sample(NamedTuple):
             raise ValueError("The model was fitted without a noise_variance for each row.")
         rows = np.r_[self.rows, more.rows + len(self.y) + self.n_dropped]
         X, y = np.r_[self.X, more.X], np.r_[self.y, more.y]
-        return Sample(X, y, noise, rows, self.n_dropped + more.n_dropped)
+        gradients = None
+        if self.gradients is not None or more.gradients is not None:
+            parts = (np.nan * s.X if s.gradients is None else s.gradients for s in (self, more))
+            gradients = np.concatenate(list(parts))
+        return Sample(X, y, noise, rows, self.n_dropped + more.n_dropped, gradients)
 
 
 def _first_occurrences(X: np.ndarray) -> np.ndarray | None:
