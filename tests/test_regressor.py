@@ -59,17 +59,15 @@ def test_fixed_values_match_scikit_learn(family, nu, normalize):
 def test_predictions_are_the_mixture_over_the_draws(n_rows):
     rng = np.random.default_rng(0)
     X, T = 3 * rng.random((n_rows, 2)), 3 * rng.random((6, 2))
-    y = 10 + 2 * np.sin(2 * X[:, 0]) + 0.3 * rng.standard_normal(n_rows)
-    gp = GPRegressor().fit(X, y)
+    y = 2 * np.sin(2 * X[:, 0]) + 0.3 * rng.standard_normal(n_rows)
+    gp = GPRegressor(mean="zero").fit(X, y)
     draws, means, covariances = gp.hyperparameters_.draws, [], []
     assert draws["lengthscale"].shape == (16, 2)
     for lengthscale, signal, noise in zip(*draws.values(), strict=True):
-        kernel = (
-            signal * reference.Matern(lengthscale, nu=2.5) + y.var() + reference.WhiteKernel(noise)
-        )
-        one = GaussianProcessRegressor(kernel, alpha=0, optimizer=None).fit(X, y - y.mean())
+        kernel = signal * reference.Matern(lengthscale, nu=2.5) + reference.WhiteKernel(noise)
+        one = GaussianProcessRegressor(kernel, alpha=0, optimizer=None).fit(X, y)
         mean, covariance = one.predict(T, return_cov=True)
-        means.append(mean + y.mean())
+        means.append(mean)
         covariances.append(covariance)
     each = stats.norm(means, np.sqrt([c.diagonal() for c in covariances]))
     covariance = np.mean(covariances, axis=0) + np.cov(np.transpose(means), bias=True)

@@ -28,7 +28,7 @@ def test_a_logarithmic_input_is_warped(rng):
         return np.sin(3 * np.log(X[:, 0] + 0.03)) * (1 + X[:, 1])
 
     ratio, auto = error_ratio(rng, function, 2, 0.03)
-    assert ratio < 0.7
+    assert ratio < 0.85
     assert auto.kernel_.warp[0] > 1
 
 

@@ -12,7 +12,7 @@ Array: TypeAlias = Any  # a NumPy array or a PyTorch tensor
 CACHE_ELEMENTS = 32_768  # a few temporaries of this size fit in a core's cache
 
 _LEAST_EXPONENT = -120.0
-_NUMPY: tuple[type, ...] = (np.ndarray, np.generic, float)
+_NUMPY: Any = (np.ndarray, np.generic, float)
 
 # Freeing one large block, never touched, raises the size up to which glibc recycles memory.
 # Otherwise each temporary matrix is paid for in page faults.

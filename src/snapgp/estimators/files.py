@@ -75,7 +75,7 @@ def _describe(fit: Fit) -> dict[str, Any]:
     for c in fit.mixture.components:
         thetas = {"mode": c.mode, "draws": c.draws, "chains": c.chains}
         full = {name: c.model.space.expand(t) for name, t in thetas.items() if t is not None}
-        components.append({"setup": c.setup, "weight": c.weight, **full})
+        components.append({"setup": c.setup, "weight": c.weight, "shifts": c.shifts, **full})
     parts = {"sample": fit.sample, "diagnostics": fit.diagnostics, "copies": fit.copies}
     return {**parts, "components": components}
 
@@ -88,8 +88,12 @@ def _restore(schema: Schema, sample: Sample, diagnostics: Any, copies: Any, comp
         mode, draws = model.space.restore(saved["mode"]), model.space.restore(saved["draws"])
         chains = model.space.restore(saved["chains"]) if "chains" in saved else None
         with backend.blas_threads(len(modelled.y)):
-            posteriors, _ = model.condition(draws)
-        parts = (saved["setup"], model, mode, draws, posteriors, saved["weight"], chains)
+            if (shifts := saved["shifts"]) is None:
+                posteriors, _ = model.condition(draws)
+            else:
+                posteriors, _ = model.condition(draws - shifts[:, None] * model.space.scales)
+                posteriors = model.rescale(posteriors, shifts)
+        parts = (saved["setup"], model, mode, draws, posteriors, saved["weight"], chains, shifts)
         restored.append(Component(*parts))
     return Fit(sample, Mixture(restored), diagnostics, copies)
 

@@ -64,11 +64,11 @@ def _gradients(mixture: Mixture, X: np.ndarray, include_noise: bool) -> np.ndarr
         slopes = each_draw(c, X, lambda posterior, Z: posterior.gradients(Z), X.shape[1])
         slopes = slopes / scaling.x_scale
         moments = scaling.outputs(mean), scaling.y_variance * variance
-        slopes = warp.slopes(*moments, scaling.y_scale * slopes[0], scaling.y_variance * slopes[1])
+        changes = warp.slopes(*moments, scaling.y_scale * slopes[0], scaling.y_variance * slopes[1])
         weights.append(np.full((len(mean), 1, 1), c.weight / len(mean)))
         means.append(warp.mean(*moments))
-        mean_slopes.append(slopes[0])
-        variance_slopes.append(slopes[1])
+        mean_slopes.append(changes[0])
+        variance_slopes.append(changes[1])
     weight, mean, slope, bend = map(np.concatenate, (weights, means, mean_slopes, variance_slopes))
     deviation = mean - (weight * mean).sum(axis=0)
     return (weight * np.array([slope, bend + 2 * deviation * slope])).sum(axis=1)

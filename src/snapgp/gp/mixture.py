@@ -160,7 +160,7 @@ class Mixture(NamedTuple):
 
 
 def each_draw(component: Component, X: np.ndarray, predict: Callable, *trailing: int) -> np.ndarray:
-    """`predict`'s results as (results, draws, rows, *trailing), worked out in blocks that fit the cache."""
+    """`predict`'s results as (results, draws, rows, *trailing), in blocks that fit the cache."""
     Z = component.setup.scaling.inputs(X)
     n_train = len(component.model.y)
     batch = -(-len(component.draws) // len(component.posteriors))

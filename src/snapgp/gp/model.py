@@ -102,6 +102,11 @@ class Model:
         evidence = np.hstack([posterior.log_evidence for posterior in posteriors])
         return posteriors, evidence + self.space.log_prior(draws).value
 
+    def rescale(self, posteriors: list[Posterior], shifts: np.ndarray) -> list[Posterior]:
+        """What `condition` gave, after each draw's log standard deviations move by its shift."""
+        gains = self.batches(np.exp(2 * shifts)[:, None])
+        return [posterior.rescaled(gain) for posterior, gain in zip(posteriors, gains, strict=True)]
+
     def _condition(self, theta: Array) -> tuple[Posterior, Callable[[bool], Probe]]:
         full, size = self.space.expand(theta), self.kernel.size
         sites = Sites(self.y, *self.likelihood.variances(full[..., size:]), self.stencil)

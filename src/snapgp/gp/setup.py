@@ -56,6 +56,7 @@ class Component(NamedTuple):
     posteriors: list[Posterior]  # for consecutive batches of the draws
     weight: float = 1.0
     chains: np.ndarray | None = None  # all that MCMC drew, as (chains, length, P)
+    shifts: np.ndarray | None = None  # by which `Model.rescale` reached the draws, if it did
 
     def fitted_kernel(self) -> Kernel:
         return self.model.kernel.with_values(self.model.space.to_user(self.mode))

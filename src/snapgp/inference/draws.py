@@ -9,6 +9,7 @@ from snapgp.gp import Model
 from snapgp.inference.amortized import Peak, better_peak
 from snapgp.inference.diagnostics import Diagnostics
 from snapgp.inference.hamiltonian import Chains, transition
+from snapgp.inference.rescaling import redraw_scales, scalable_rows
 from snapgp.networks.attention import Weights
 from snapgp.networks.posterior import SkewedNormal, approximate
 from snapgp.networks.reading import context
@@ -19,11 +20,11 @@ _MOVES = 3
 
 
 class Draws(NamedTuple):
-    noise: np.ndarray
     theta: np.ndarray
     posteriors: list[Posterior]
     values: np.ndarray  # of the log posterior, which the factorisations give for free
     log_weights: np.ndarray
+    shifts: np.ndarray | None = None
 
 
 def amortized_posterior(model: Model, weights: Weights, peak: Peak) -> SkewedNormal:
@@ -37,7 +38,7 @@ def draw(model: Model, q: SkewedNormal, n_draws: int, rng: np.random.Generator) 
     theta, log_q = q.draw(noise)
     theta = model.space.confine(theta)
     posteriors, values = model.condition(theta)
-    return Draws(noise, theta, posteriors, values, values - log_q)
+    return Draws(theta, posteriors, values, values - log_q)
 
 
 def checked_draws(
@@ -47,29 +48,39 @@ def checked_draws(
     n_draws: int,
     rng: np.random.Generator,
     diagnostics: Diagnostics,
-) -> tuple[Peak, np.ndarray, list[Posterior]]:
+) -> tuple[Peak, Draws]:
     q = amortized_posterior(model, weights, peak)
-    draws = draw(model, q, n_draws, rng)
+    draws = _rescaled(model, peak, draw(model, q, n_draws, rng), rng)
     if draws.values.max() > peak.evaluation.value + _BETTER_MODE:
         theta = draws.theta[draws.values.argmax()]
         del draws
         peak = better_peak(model, weights, theta, peak, diagnostics)
         q = amortized_posterior(model, weights, peak)
-        draws = draw(model, q, n_draws, rng)
+        draws = _rescaled(model, peak, draw(model, q, n_draws, rng), rng)
     shares = np.exp(draws.log_weights - draws.log_weights.max())
     diagnostics.efficiency = float(shares.sum() ** 2 / (shares @ shares) / n_draws)
-    if not _poor(draws.log_weights, model.space.size):
-        return peak, draws.theta, draws.posteriors
+    diagnostics.corrected = _poor(draws.log_weights, model.space.size)
+    if not diagnostics.corrected:
+        return peak, draws
 
-    diagnostics.corrected = True
-    noise = draws.noise[resample(draws.log_weights, n_draws, rng)]
+    noise = q.noise_of(draws.theta[resample(draws.log_weights, n_draws, rng)])
     del draws
-    chains, angle = Chains.at(model, q, noise), 0.3
+    chains, angle = Chains.at(model, q, noise), 0.2
     for _ in range(_MOVES):
         angles = angle * rng.uniform(0.5, 1.5, n_draws)
         chains, probability = transition(model, q, chains, angles, 3, rng)
         angle *= math.exp(2 * (probability.mean() - 0.7))
-    return peak, chains.theta, model.condition(chains.theta)[0]
+    return peak, Draws(chains.theta, *model.condition(chains.theta), np.zeros(n_draws))
+
+
+def _rescaled(model: Model, peak: Peak, draws: Draws, rng: np.random.Generator) -> Draws:
+    rows = scalable_rows(model, peak.reading.probe)
+    if not rows:
+        return draws
+    shifts, gains = redraw_scales(model, draws.theta, draws.posteriors, rows, rng)
+    theta = draws.theta + shifts[:, None] * model.space.scales
+    posteriors = model.rescale(draws.posteriors, shifts)
+    return Draws(theta, posteriors, draws.values + gains, draws.log_weights + gains, shifts)
 
 
 def resample(log_weights: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -83,4 +94,6 @@ def _poor(log_weights: np.ndarray, n_parameters: int) -> bool:
     """Whether the middle half of the log weights spreads over more than small errors explain."""
     ranked = np.sort(log_weights)
     quarter = len(ranked) // 4
-    return quarter > 1 and ranked[-1 - quarter] - ranked[quarter] > 2.0 + n_parameters**0.5
+    return quarter > 1 and bool(
+        ranked[-1 - quarter] - ranked[quarter] > 2.0 + 1.5 * n_parameters**0.5
+    )

@@ -38,8 +38,8 @@ def fit_setup(
     else:
         estimate = METHODS[method if model.space.size else "fixed"](job)
     record(diagnostics, setup, sample, estimate)
-    mode, draws, posteriors, chains = estimate
-    return Component(setup, model, mode.theta, draws, posteriors, chains=chains)
+    mode, draws, posteriors, chains, shifts = estimate
+    return Component(setup, model, mode.theta, draws, posteriors, chains=chains, shifts=shifts)
 
 
 def record(diagnostics: Diagnostics, setup: Setup, sample: Sample, estimate: Estimate) -> None:

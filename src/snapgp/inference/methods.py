@@ -37,6 +37,7 @@ class Estimate(NamedTuple):
     draws: np.ndarray
     posteriors: list[Posterior]
     chains: np.ndarray | None = None  # all that MCMC drew
+    shifts: np.ndarray | None = None
 
     @classmethod
     def point(cls, mode: Evaluation) -> "Estimate":
@@ -44,7 +45,7 @@ class Estimate(NamedTuple):
 
 
 def bayes(job: Job) -> Estimate:
-    peak, draws, posteriors = checked_draws(
+    peak, draws = checked_draws(
         job.model,
         job.weights,
         job.peak(),
@@ -52,7 +53,7 @@ def bayes(job: Job) -> Estimate:
         generator(job.random_state),
         job.diagnostics,
     )
-    return Estimate(peak.evaluation, draws, posteriors)
+    return Estimate(peak.evaluation, draws.theta, draws.posteriors, shifts=draws.shifts)
 
 
 def amortized_map(job: Job) -> Estimate:

@@ -40,11 +40,10 @@ class SkewedNormal(NamedTuple):
         return theta, self._log_density(noise, normal, angle)
 
     def log_density(self, theta: Array) -> Array:
-        xp = namespace(theta)
-        angle = xp.asinh((theta - self.median) / self.scale + xp.sinh(self.skew))
-        normal = xp.sinh((angle - self.skew) / self.tail)
-        noise = backend.matvec(backend.inverse(self.factor), normal - self.offset)
-        return self._log_density(noise, normal, angle)
+        return self._log_density(*self._invert(theta))
+
+    def noise_of(self, theta: Array) -> Array:
+        return self._invert(theta)[0]
 
     def normals(self, noise: Array) -> Array:
         return self.offset + (noise[..., None, :] @ self.factor.mT)[..., 0, :]
@@ -56,6 +55,12 @@ class SkewedNormal(NamedTuple):
         angle, root = self.tail * xp.asinh(normal) + self.skew, xp.sqrt(1.0 + normal * normal)
         push = self.tail * (self.scale * xp.cosh(angle) * gradient + xp.tanh(angle)) - normal / root
         return noise + ((push / root)[..., None, :] @ self.factor)[..., 0, :]
+
+    def _invert(self, theta: Array) -> tuple[Array, Array, Array]:
+        xp = namespace(theta)
+        angle = xp.asinh((theta - self.median) / self.scale + xp.sinh(self.skew))
+        normal = xp.sinh((angle - self.skew) / self.tail)
+        return backend.matvec(backend.inverse(self.factor), normal - self.offset), normal, angle
 
     def _log_density(self, noise: Array, normal: Array, angle: Array) -> Array:
         xp = namespace(noise)

@@ -44,7 +44,7 @@ def refit(
 ) -> list[Component]:
     """The same structures and weights, by the chosen inference; they share the draws."""
     shares = np.diff(np.rint(np.cumsum([0, *(c.weight for c in previous)]) * options.n_draws / 2))
-    components = []
+    components: list[Component] = []
     for old, pairs in zip(previous, shares, strict=True):
         setup = options.setup(old.setup.kernel, sample, schema, old.setup.warp)
         own = options._replace(n_draws=min(options.n_draws, 2 * max(1, int(pairs))))

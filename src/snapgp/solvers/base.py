@@ -44,6 +44,10 @@ class Posterior(Protocol):
     def log_evidence(self) -> Array: ...
 
     @property
+    def misfit(self) -> Array:
+        """yᵀK⁻¹y."""
+
+    @property
     def jitter(self) -> Array:
         """The variance added to the diagonal for numerical safety."""
 
@@ -56,7 +60,7 @@ class Posterior(Protocol):
         """The mean and variance of the function at each row."""
 
     def joint(self, X: Array) -> tuple[Array, Array]:
-        """The mean and covariance of the function at the rows."""
+        """For one θ: the mean and covariance of the function at the rows."""
 
     def gradients(self, X: Array) -> tuple[Array, Array]:
         """Of the marginal mean and variance in each row, as (..., M, D)."""
@@ -65,6 +69,9 @@ class Posterior(Protocol):
         self, n_samples: int, anchors: Array, n_features: int, rng: Generator
     ) -> Callable[[Array], Array]:
         """For one θ: a function from rows to (rows, n_samples). See `Kernel.features`."""
+
+    def rescaled(self, gain: Array) -> "Posterior":
+        """The predictions after the covariance of y is multiplied by one `gain` for each θ."""
 
     def with_kernel(self, kernel: Kernel) -> "Posterior":
         """With a kernel that agrees with the old one on the training rows."""

@@ -24,7 +24,9 @@ class DensePosterior(NamedTuple):
     factor: Array
     alpha: Array
     log_evidence: Array
+    misfit: Array
     extra_jitter: Array
+    gain: Array = 1.0  # on the whole covariance, as (..., 1)
 
     @property
     def jitter(self) -> Array:
@@ -37,9 +39,15 @@ class DensePosterior(NamedTuple):
         kernel, mean, _, X, sites, *_ = self
         variances = sites.variances + 0.0 * self.alpha
         own_sites = [sites._replace(variances=own, slopes=None) for own in variances]
-        jitters = self.extra_jitter + 0.0 * self.log_evidence
-        parts = (self.theta, own_sites, self.factor, self.alpha, self.log_evidence, jitters)
-        return [DensePosterior(kernel, mean, t, X, *rest) for t, *rest in zip(*parts, strict=True)]
+        jitters, gains = (
+            value + 0.0 * self.misfit for value in (self.extra_jitter, np.ravel(self.gain))
+        )
+        parts = (own_sites, self.factor, self.alpha, self.log_evidence, self.misfit, jitters, gains)
+        draws = zip(self.theta, *parts, strict=True)
+        return [DensePosterior(kernel, mean, theta, X, *rest) for theta, *rest in draws]
+
+    def rescaled(self, gain: Array) -> Posterior:
+        return self._replace(gain=gain.reshape(*self.theta.shape[:-1], 1))
 
     def with_kernel(self, kernel: Kernel) -> Posterior:
         return self._replace(kernel=kernel)
@@ -49,12 +57,12 @@ class DensePosterior(NamedTuple):
 
     def marginals(self, X: Array) -> tuple[Array, Array]:
         mean, whitened = self._project(X)
-        return mean, abs(self._variance(X) - namespace(X).vecdot(whitened, whitened))
+        return mean, self.gain * abs(self._variance(X) - namespace(X).vecdot(whitened, whitened))
 
     def joint(self, X: Array) -> tuple[Array, Array]:
         mean, whitened = self._project(X)
         covariance = self._covariance(X, X) - whitened @ whitened.mT
-        return mean, 0.5 * (covariance + covariance.mT)
+        return mean, 0.5 * self.gain * (covariance + covariance.mT)
 
     def gradients(self, X: Array) -> tuple[Array, Array]:
         def pullback(weight: Array) -> Array:
@@ -65,7 +73,7 @@ class DensePosterior(NamedTuple):
         solved = backend.solve_upper(self.factor, self._project(X)[1]).mT
         prior = backend.stack([self._variance(X + h) - self._variance(X - h) for h in steps(X)])
         mean = pullback(self.alpha[..., None] + 0.0 * solved)
-        return mean, prior / (2 * STEP) - 2.0 * pullback(solved)
+        return mean, np.expand_dims(self.gain, -1) * (prior / (2 * STEP) - 2.0 * pullback(solved))
 
     def sample_paths(
         self, n_samples: int, anchors: Array, n_features: int, rng: np.random.Generator
@@ -76,16 +84,20 @@ class DensePosterior(NamedTuple):
         coefficients = rng.standard_normal((self.prior_mean.basis(self.X).shape[1], n_samples))
 
         def prior(X: Array) -> Array:
-            return features(X) @ weights + self.prior_mean.basis(X) @ coefficients
+            return self.gain**0.5 * (
+                features(X) @ weights + self.prior_mean.basis(X) @ coefficients
+            )
 
-        noise = np.sqrt(self.sites.variances) * rng.standard_normal((n_samples, len(self.alpha)))
-        misfit = self.sites.values - self.sites.stencil.observe(prior(self.X)).T - noise
-        alphas = backend.solve_upper(self.factor, backend.solve_lower(self.factor, misfit))
+        noise = np.sqrt(self.gain * self.sites.variances) * rng.standard_normal(
+            (n_samples, len(self.alpha))
+        )
+        errors = self.sites.values - self.sites.stencil.observe(prior(self.X)).T - noise
+        alphas = backend.solve_upper(self.factor, backend.solve_lower(self.factor, errors))
         return lambda X: prior(X) + (alphas @ self._cross(X)).T
 
     def leave_one_out(self) -> tuple[Array, Array]:
         variances = 0.5 / backend.diagonal(backend.half_inverse(self.factor))
-        return self.sites.values - self.alpha * variances, variances
+        return self.sites.values - self.alpha * variances, self.gain * variances
 
     def _covariance(self, A: Array, B: Array) -> Array:
         return backend.add_into(
@@ -131,9 +143,9 @@ class Dense:
 
         factor, jitter = backend.cholesky(covariance)
         alpha = backend.cholesky_solve(factor, sites.values)
-        log_evidence = (
-            -0.5 * (xp.vecdot(alpha, sites.values) + alpha.shape[-1] * math.log(2 * math.pi))
-        ) - xp.log(backend.diagonal(factor)).sum(axis=-1)
+        misfit = xp.vecdot(alpha, sites.values)
+        log_evidence = -0.5 * (misfit + alpha.shape[-1] * math.log(2 * math.pi))
+        log_evidence -= xp.log(backend.diagonal(factor)).sum(axis=-1)
 
         def probe(with_information: bool) -> Probe:
             half = backend.half_inverse(factor)
@@ -151,5 +163,5 @@ class Dense:
                 information = 0.5 * (whitened @ whitened.mT)
             return Probe(fit, traces, information, alpha, 2.0 * half_precisions)
 
-        fields = (kernel, mean, theta, X, sites, factor, alpha, log_evidence, jitter)
+        fields = (kernel, mean, theta, X, sites, factor, alpha, log_evidence, misfit, jitter)
         return DensePosterior(*fields), probe

@@ -44,4 +44,5 @@ class Direct(NamedTuple):
     def observe(self, matrix: np.ndarray) -> np.ndarray:
         return matrix
 
-    spread = observe
+    def spread(self, matrix: np.ndarray) -> np.ndarray:
+        return matrix
