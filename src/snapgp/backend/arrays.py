@@ -123,18 +123,17 @@ def squared_distances(A: Array, B: Array, exact: bool = False) -> Array:
     """
     xp = namespace(A)
     left = xp.vecdot(A, A)[..., None]
-    if exact or A.shape[-1] == 1 or left.max() > 1e6:
+    if exact or A.shape[-1] == 1 or float(xp.vecdot(flat := left.ravel(), flat)) > 1e13:
         total = differences(A[..., 0], B[..., 0]) ** 2
         for column in range(1, A.shape[-1]):
             total += differences(A[..., column], B[..., column]) ** 2
+    elif B is A:
+        ones = left**0  # a third of the time of `ones_like`
+        total = xp.concat([-2.0 * A, left, ones], axis=-1) @ xp.concat([A, ones, left], axis=-1).mT
     else:
-        right = left if B is A else xp.vecdot(B, B)[..., None]
-        left_ones = xp.ones_like(left)
-        right_ones = left_ones if B is A else xp.ones_like(right)
-        total = (
-            xp.concat([-2.0 * A, left, left_ones], axis=-1)
-            @ xp.concat([B, right_ones, right], axis=-1).mT
-        )
+        right = xp.vecdot(B, B)[..., None]
+        extended = xp.concat([B, right**0, right], axis=-1)
+        total = xp.concat([-2.0 * A, left, left**0], axis=-1) @ extended.mT
     if xp is np:
         return np.abs(total, out=total)
     return total.clamp_min(1e-36)  # keeps the gradient of a square root finite

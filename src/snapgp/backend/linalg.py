@@ -119,6 +119,8 @@ def solve(A: Array, v: Array) -> Array:
 
 def inverse(A: Array) -> Array:
     """Of a small, regular matrix."""
+    if is_numpy(A) and A.ndim == 2:
+        return lapack.dgetri(*lapack.dgetrf(A)[:2], overwrite_lu=True)[0]
     return namespace(A).linalg.inv(A)
 
 

@@ -29,7 +29,7 @@ class Setup(NamedTuple):
 
     def model(self, sample: Sample, columns: Sequence[Column]) -> Model:
         y = self.scaling.targets(self.warp.forward(sample.y - self.mean.given(sample.X)))
-        data = Data(self.scaling.inputs(sample.X), y, self.scaling, columns)
+        data = Data(self.scaling.inputs(np.asfortranarray(sample.X)), y, self.scaling, columns)
         noise = self.noise_variance if sample.noise_variance is None else sample.noise_variance
         likelihood = Gaussian(None if noise is None else noise / self.scaling.y_variance)
         kernel = bind_to_table(self.kernel, data)

@@ -94,8 +94,8 @@ def spread(G: Array, z: Array, t: Array, v: Array | None) -> Array:
     xp = namespace(z)
     width = z.shape[-1]
     both = z * t
-    basis = xp.concat([xp.ones_like(z[..., :1]), both, z, *([] if t is z else [t])], axis=-1)
-    sums = G @ (basis if v is None else basis * v[..., None])
+    basis = xp.concat([z[..., :1] ** 0, both, z, *([] if t is z else [t])], axis=-1)
+    sums = ((basis if v is None else basis * v[..., None]).mT @ G.mT).mT
     z_sums = sums[..., width + 1 : 2 * width + 1]
     cross = 2.0 * z * z_sums if t is z else t * z_sums + z * sums[..., 2 * width + 1 :]
     return both * sums[..., :1] + sums[..., 1 : width + 1] - cross
