@@ -56,8 +56,9 @@ def test_json_summary(run, frame):
     assert summary["loo_rmse"] < 0.1
 
 
-def test_a_file_saved_on_windows_reads_the_same(run, frame, tmp_path):
-    text = (tmp_path / "d.csv").read_text().replace(",", " , ").replace("\n", "\r\n,,,\r\n")
+@pytest.mark.parametrize("separator", [" , ", ";", "\t"])
+def test_a_file_saved_on_windows_reads_the_same(run, frame, tmp_path, separator):
+    text = (tmp_path / "d.csv").read_text().replace("\n", ",\r\n,,,,\r\n").replace(",", separator)
     (tmp_path / "w.csv").write_text(text, encoding="utf-8-sig", newline="")
     clean, saved = (json.loads(run(f"fit {n}.csv --target Y -o m --json")) for n in "dw")
     assert clean["hyperparameters"] == saved["hyperparameters"]
@@ -72,7 +73,8 @@ def test_a_file_saved_on_windows_reads_the_same(run, frame, tmp_path):
         ("x,y\n2024-01-01,2\n2024-13-01,3\n", "line 3, column 'x': '2024-13-01' is not a date"),
         ("x,y\n1,2\n2,3,4\n", "line 3: 3 values"),
         ('x,y\n"1,5",2\n"1,5",3\n', "'1,5'"),
-        ("x;y\n1;2\n", "no column 'y'"),
+        ("Title,\nx,y\n1,2\n", "must be the header"),
+        ("x,y\noslo,1\noslo,2\nOslo,3\n", "line 4, column 'x': 'Oslo' looks like 'oslo'"),
         ("x,x,y\n1,2,3\n", "more than one column 'x'"),
         ("x,y\n", "at least one row"),
     ],

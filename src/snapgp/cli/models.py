@@ -74,6 +74,9 @@ def predict(
     if isinstance(gp.diagnostics_, list):
         raise ValueError(f"{model} has several outputs; predict with it from Python.")
     X = table.select(list(getattr(gp, "feature_names_in_", table.columns)))
+    for column, (name, values) in zip(gp._schema.columns, X.items(), strict=False):
+        if column.kind == "category":
+            table.check_spellings(name, values, column.levels)
     with table.located_errors():
         mean, std = gp.predict(X, return_std=True, include_noise=include_noise)
         bounds = gp.predict_quantiles(X, [0.025, 0.975], include_noise=include_noise)

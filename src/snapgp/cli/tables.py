@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,7 +34,11 @@ class Table(NamedTuple):
             text = path.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:
             raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-        reader = csv.reader(io.StringIO(text), skipinitialspace=True, strict=True)
+        top = text.lstrip().partition("\n")[0]
+        separator = max(",;\t", key=re.sub('"[^"]*"', "", top).count)
+        reader = csv.reader(
+            io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True
+        )
         try:
             rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
         except csv.Error as error:
@@ -46,10 +51,11 @@ class Table(NamedTuple):
             if len(row) != len(header):
                 raise ValueError(
                     f"{path}, line {line}: {len(row)} values, but the header on line {first} has "
-                    f"{len(header)}. Expected comma-separated values under one header line."
+                    f"{len(header)}. The first line must be the header, with no title above it."
                 )
         cells = np.array([row for _, row in body], dtype=object)
-        return cls(path, header, cells, [line for line, _ in body])
+        used = [index for index, name in enumerate(header) if name or any(cells[:, index])]
+        return cls(path, [header[i] for i in used], cells[:, used], [line for line, _ in body])
 
     def find(self, name: str) -> int:
         """The position of a column, in any letter case if that is unambiguous."""
@@ -59,7 +65,8 @@ class Table(NamedTuple):
         if len(matches) != 1:
             problem = "more than one" if matches else "no"
             raise ValueError(
-                f"{self.path} has {problem} column {name!r}. Its comma-separated header reads "
+                f"{self.path} has {problem} column {name!r}. Its first line, which must be the "
+                f"header, reads "
                 f"{self.columns}."
             )
         return matches[0]
@@ -77,6 +84,19 @@ class Table(NamedTuple):
                     f"{self.path}: column {name!r} holds text such as {values[0]!r}, which is not "
                     "a repeated label, a number like 1234.5 or a date like 2024-01-31. Rewrite or "
                     "remove the column."
+                )
+
+            self.check_spellings(name, values)
+
+    def check_spellings(self, name: str, values: np.ndarray, known: Sequence[str] = ()) -> None:
+        """Labels that differ only in case, punctuation at the end or Unicode form may be a slip."""
+        spellings = {_plain(label): label for label in known}
+        for line, label in zip(self.lines, values, strict=True):
+            other = spellings.setdefault(_plain(label), label)
+            if other != label and label not in known:
+                raise ValueError(
+                    f"{self.path}, line {line}, column {name!r}: {label!a} looks like {other!a}. "
+                    "Spell them alike, or make them clearly different."
                 )
 
     @contextmanager
@@ -104,3 +124,7 @@ class Frame(dict[str, np.ndarray]):
     @property
     def shape(self) -> tuple[int, int]:
         return len(next(iter(self.values()), ())), len(self)
+
+
+def _plain(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".,;:")
