@@ -11,13 +11,30 @@ def train(
     preset: Annotated[str, Argument(help="default, ahgp, ahgp-se-ard, avigp-fv or avigp.")],
     output: Annotated[Path, Option("--output", "-o", help="The safetensors file to write.")],
     steps: Annotated[int | None, Option(min=2, help="Default: as for the shipped weights.")] = None,
+    size: Annotated[
+        str | None, Option(help="small (default), or published: width 256 and 8 + 8 blocks.")
+    ] = None,
+    prior: Annotated[
+        str | None,
+        Option(
+            help="lognormal (default for avigp); box, the thesis' regularisation; "
+            "or none (default for the others), under which avigp's variances diverge."
+        ),
+    ] = None,
+    broad: Annotated[
+        float | None,
+        Option(min=0, max=1, help="The share of tasks that are broader than the published ones."),
+    ] = None,
     seed: Annotated[int, Option(min=0)] = 0,
     device: Annotated[str, Option(help="cpu or cuda.")] = "cpu",
     threads: Annotated[
         int, Option(min=1, help="The networks are too small to gain from more.")
     ] = 1,
 ) -> None:
-    """Train a network on synthetic tasks. Repeat the command to resume an interrupted run."""
+    """Train a network on synthetic tasks. Repeat the command to resume an interrupted run.
+
+    --size, --prior and --broad are for the published networks.
+    """
     from rich.console import Console
     from rich.progress import Progress
 
@@ -31,7 +48,8 @@ def train(
         raise ValueError(f"The preset must be one of {list(PRESETS)}, not {preset!r}.")
     if device != "cpu" and not (device.startswith("cuda") and torch.cuda.is_available()):
         raise ValueError(f"The device {device!r} is not available.")
-    options = {name: value for name, value in {"steps": steps}.items() if value is not None}
+    given = {"steps": steps, "size": size, "prior": prior, "broad": broad}
+    options = {name: value for name, value in given.items() if value is not None}
     for name in options.keys() - inspect.signature(PRESETS[preset]).parameters.keys():
         raise ValueError(f"The preset {preset!r} does not take --{name.replace('_', '-')}.")
     recipe = PRESETS[preset](**options)
