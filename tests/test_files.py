@@ -17,7 +17,7 @@ from sklearn.exceptions import NotFittedError
 
 import snapgp
 from snapgp import GPRegressor, kernels, priors
-from snapgp.estimators import files
+from snapgp.storage import container
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -116,7 +116,7 @@ def test_a_users_own_code_is_passed_back(tmp_path):
 
 def test_a_newer_format_is_named(gp, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(files, "FORMAT_VERSION", 99)
+        patch.setattr(container, "FORMAT_VERSION", 99)
         gp.save(tmp_path / "m")
     with pytest.raises(ValueError, match="format version 99"):
         snapgp.load(tmp_path / "m")

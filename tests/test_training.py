@@ -23,7 +23,7 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, monkeypatch):
     assert run("broken", stop=5) == [1, 2, 3, 4, 5]
     with pytest.raises(ValueError, match="belongs to `train`"):
         run("broken", command="another")
-    assert run("broken", stop=3) == [6, 7, 8]
+    assert run("broken", stop=4) == [5, 6, 7, 8]
     assert run("broken") == [9, 10]
     whole, broken = (load_network(tmp_path / name).weights for name in ("whole", "broken"))
     assert all((whole[name] == broken[name]).all() for name in whole)
@@ -37,6 +37,6 @@ def test_the_command_trains_weights_that_fit(tmp_path):
     log = [
         json.loads(line) for line in (tmp_path / "w.safetensors.log.jsonl").read_text().splitlines()
     ]
-    assert [line["step"] for line in log] == [10, 20]
+    assert [line["step"] for line in log] == [12, 20]
     gp = GPRegressor(inference=path).fit(*base(np.random.default_rng(0)))
     assert rmse(gp.predict(GRID), wave(GRID)) < 0.12

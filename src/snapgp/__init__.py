@@ -10,9 +10,16 @@ _HOMES = {
     "GPRegressor": "estimators.regressor",
     "load": "estimators.regressor",
     "compare": "estimators.functions",
+    "Optimizer": "decision.optimizer",
+    "minimize": "decision.loop",
+    "Real": "decision.variables",
+    "Integer": "decision.variables",
+    "Choice": "decision.variables",
+    "integrate": "decision.quadrature",
+    "select_rows": "decision.active",
     "infer": "estimators.functions",
 }
-_MODULES = ("kernels", "likelihoods", "means", "priors", "solvers")
+_MODULES = ("kernels", "likelihoods", "means", "plots", "priors", "solvers")
 
 __all__ = [*_HOMES, *_MODULES]
 

@@ -15,6 +15,7 @@ class Mean:
     """The base class is the zero mean."""
 
     centers_y = False
+    even = True  # the same prior at every row
 
     def given(self, X: np.ndarray) -> np.ndarray:
         """The part that is known, with `X` and the result in the user's units."""
@@ -61,6 +62,7 @@ class Linear(Mean):
     """An unknown level, and an unknown slope along each column."""
 
     centers_y = True
+    even = False
 
     def basis(self, A: np.ndarray) -> np.ndarray:
         return np.c_[np.ones(len(A)), _SLOPE_VARIANCE**0.5 * A]

@@ -123,7 +123,7 @@ def squared_distances(A: Array, B: Array, exact: bool = False) -> Array:
     """
     xp = namespace(A)
     left = xp.vecdot(A, A)[..., None]
-    if exact or A.shape[-1] == 1 or float(xp.vecdot(flat := left.ravel(), flat)) > 1e13:
+    if exact or A.shape[-1] == 1 or float(xp.vecdot(flat := detach(left).ravel(), flat)) > 1e13:
         total = differences(A[..., 0], B[..., 0]) ** 2
         for column in range(1, A.shape[-1]):
             total += differences(A[..., column], B[..., column]) ** 2

@@ -128,6 +128,9 @@ def _solve_triangular(factor: Array, rows: Array, transposed: bool) -> Array:
     if not is_numpy(factor):
         import torch
 
+        if rows.ndim > factor.ndim:  # broadcasting would copy the factor for each batch of rows
+            merged = _solve_triangular(factor, rows.movedim(0, -3).flatten(-3, -2), transposed)
+            return merged.unflatten(-2, (len(rows), -1)).movedim(-3, 0)
         matrix = factor if transposed else factor.mT
         return torch.linalg.solve_triangular(matrix, rows, upper=not transposed, left=False)
     if factor.ndim > 2:

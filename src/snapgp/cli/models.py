@@ -85,8 +85,8 @@ def predict(
         added = [f"predicted_{name}" for name in added]
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow([*map(_inert, table.columns), *added])
-    for cells, *values in zip(table.cells, mean, std, *bounds.T, strict=True):
-        writer.writerow([*map(_inert, cells), *map(float, values)])
+    for cells, *results in zip(table.cells, mean, std, *bounds.T, strict=True):
+        writer.writerow([*map(_inert, cells), *map(float, results)])
 
 
 def _describe(summary: dict[str, Any], target: str, output: Path) -> str:

@@ -31,7 +31,7 @@ class Table(NamedTuple):
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MB.")
         try:
-            text = path.read_text(encoding="utf-8-sig")
+            text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
         except UnicodeDecodeError:
             raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
         top = text.lstrip().partition("\n")[0]

@@ -66,7 +66,8 @@ def fit(sample: Sample, schema: Schema, options: Options, previous: Fit | None =
             components = [published.fit(network, rows, schema, options, diagnostics)]
         elif options.kernel != "auto":
             setup = options.setup(as_kernel(options.kernel), rows, schema)
-            components = [fit_setup(setup, rows, schema, options, diagnostics, *warm[:1])]
+            start = warm[0].values() if warm else None
+            components = [fit_setup(setup, rows, schema, options, diagnostics, start)]
         elif warm and sample.gradients is None:
             components = auto.refit(warm, rows, schema, options, diagnostics)
         else:

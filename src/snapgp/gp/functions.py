@@ -8,6 +8,7 @@ from snapgp import backend
 from snapgp.gp.mixture import Mixture, each_draw
 from snapgp.gp.model import Model
 from snapgp.gp.setup import Component
+from snapgp.solvers import Posterior
 
 _N_FEATURES = 2048
 _N_ANCHORS = 300
@@ -32,7 +33,7 @@ def sample_functions(mixture: Mixture, n_samples: int, rng: np.random.Generator)
     parts = []
     for draw in np.unique(chosen):
         (c, posterior), samples = draws[draw], np.flatnonzero(chosen == draw)
-        paths = posterior.sample_paths(len(samples), _anchors(c, rng), _N_FEATURES, rng)
+        paths = posterior.sample_paths(len(samples), anchors(c, rng), _N_FEATURES, rng)
         parts.append((c.setup, samples, paths))
 
     def function(X: np.ndarray) -> np.ndarray:
@@ -61,7 +62,7 @@ def _gradients(mixture: Mixture, X: np.ndarray, include_noise: bool) -> np.ndarr
         scaling, warp = c.setup.scaling, c.setup.warp
         mean, variance = each_draw(c, X, lambda posterior, Z: posterior.marginals(Z))[..., None]
         variance = variance + include_noise * c.noise(None)[..., None]
-        slopes = each_draw(c, X, lambda posterior, Z: posterior.gradients(Z), X.shape[1])
+        slopes = each_draw(c, X, _both_slopes, X.shape[1])
         slopes = slopes / scaling.x_scale
         moments = scaling.outputs(mean), scaling.y_variance * variance
         changes = warp.slopes(*moments, scaling.y_scale * slopes[0], scaling.y_variance * slopes[1])
@@ -74,12 +75,18 @@ def _gradients(mixture: Mixture, X: np.ndarray, include_noise: bool) -> np.ndarr
     return (weight * np.array([slope, bend + 2 * deviation * slope])).sum(axis=1)
 
 
+def _both_slopes(posterior: Posterior, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    mean, _, backward = posterior.linearise(Z)
+    ones, zeros = np.ones_like(mean), np.zeros_like(mean)
+    return backward(ones, zeros), backward(zeros, ones)
+
+
 def _given_gradient(component: Component, X: np.ndarray) -> np.ndarray:
     given, steps = component.setup.mean.given, 1e-6 * component.setup.scaling.x_scale
     return np.column_stack([given(X + h) - given(X - h) for h in np.diag(steps)]) / (2 * steps)
 
 
-def _anchors(component: Component, rng: np.random.Generator) -> np.ndarray:
+def anchors(component: Component, rng: np.random.Generator) -> np.ndarray:
     """The training rows, and random ones in and around their box."""
     X = component.model.X
     low, span = X.min(axis=0), np.ptp(X, axis=0)

@@ -58,8 +58,12 @@ class Component(NamedTuple):
     chains: np.ndarray | None = None  # all that MCMC drew, as (chains, length, P)
     shifts: np.ndarray | None = None  # by which `Model.rescale` reached the draws, if it did
 
+    def values(self) -> dict[str, np.ndarray]:
+        """The mode, by name and in the user's units."""
+        return self.model.space.to_user(self.mode)
+
     def fitted_kernel(self) -> Kernel:
-        return self.model.kernel.with_values(self.model.space.to_user(self.mode))
+        return self.model.kernel.with_values(self.values())
 
     @property
     def reads_text(self) -> bool:

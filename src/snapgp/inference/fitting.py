@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -20,14 +21,15 @@ def fit_setup(
     schema: Schema,
     options: Options,
     diagnostics: Diagnostics,
-    previous: Component | None = None,
+    previous: Mapping[str, np.ndarray] | None = None,
 ) -> Component:
+    """`previous`, an earlier mode by name and in the user's units, is a warm start."""
     method, network = resolve(options.inference)
     n_rows = len(sample.y)
     n_draws = 1 if method in POINT_ESTIMATES else options.draws_for(n_rows)
     model = setup.model(sample, schema.columns)
     setup.solver.check_size(n_rows, model.kernel, n_draws)
-    start = previous and model.space.from_user(previous.model.space.to_user(previous.mode))
+    start = model.space.from_user(previous) if previous else None
     job = Job(model, network.weights, n_draws, options.random_state, diagnostics, start)
     if method != "fixed" and not abs(model.y).max() > 1e-14:
         diagnostics.notes.append(

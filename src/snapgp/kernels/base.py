@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -55,6 +55,7 @@ class Kernel(ABC):
     size: int = field(default=0, init=False, compare=False)
 
     roughness = 0.0
+    even: ClassVar[bool] = False  # whether its diagonal is known to be the same at every row
     reads = "number"  # or "category", or "any"
 
     @abstractmethod

@@ -46,7 +46,8 @@ class Composite(Kernel):
         return [k.features(t, anchors, n, rng) for k, t in self.split(theta)]
 
     def _of_bound(self, parts: list[Kernel]) -> Self:
-        return self._bound([p for part in parts for p in part.parameters], parts=parts)
+        even = all(part.even for part in parts)
+        return self._bound([p for part in parts for p in part.parameters], parts=parts, even=even)
 
 
 @dataclass(repr=False)

@@ -20,6 +20,7 @@ class Separable(Kernel):
     lengthscale: Value = None
     signal_variance: Value = None
 
+    even = True
     exponent = 1.0
 
     @abstractmethod

@@ -17,6 +17,7 @@ class Stationary(Kernel):
     lengthscale: Value = None
     signal_variance: Value = None
 
+    even = True
     stretch = 1.0  # `profile` takes the square of this many times the scaled distance
 
     @abstractmethod

@@ -44,7 +44,7 @@ class On(Wrapper):
         if not index:
             raise ValueError("on() needs at least one column.")
         kernel = self.kernel.bind(data.select(index))
-        return self._bound(kernel.parameters, kernel=kernel, index=index)
+        return self._bound(kernel.parameters, kernel=kernel, index=index, even=kernel.even)
 
     def matrix(self, theta: Array, A: Array, B: Array) -> Array:
         a = A[..., self.index]

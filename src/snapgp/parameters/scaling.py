@@ -44,10 +44,10 @@ class Scaling(NamedTuple):
     def inputs(self, X: np.ndarray) -> np.ndarray:
         return (X - self.x_offset) / self.x_scale
 
-    def targets(self, y: np.ndarray) -> np.ndarray:
+    def targets(self, y: Array) -> Array:
         return (y - self.y_offset) / self.y_scale
 
-    def outputs(self, values: np.ndarray) -> np.ndarray:
+    def outputs(self, values: Array) -> Array:
         return self.y_offset + self.y_scale * values
 
 

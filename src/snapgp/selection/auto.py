@@ -50,7 +50,7 @@ def refit(
         own = options._replace(n_draws=min(options.n_draws, 2 * max(1, int(pairs))))
         record = Diagnostics() if components else diagnostics
         components.append(
-            fit_setup(setup, sample, schema, own, record, old)._replace(weight=old.weight)
+            fit_setup(setup, sample, schema, own, record, old.values())._replace(weight=old.weight)
         )
         diagnostics.converged &= record.converged
         diagnostics.corrected |= record.corrected

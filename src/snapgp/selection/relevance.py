@@ -24,7 +24,7 @@ def describe(mixture: Mixture, shares: dict[str | int, float]) -> str:
         target = "  on a log scale of y" if isinstance(c.setup.warp, SoftLog) else ""
         lines.append(f"{c.weight:4.0%}  {c.model.kernel.show(values=False)}{target}")
         periods = [p for p in c.model.space.parameters if p.name.endswith("period")]
-        values = c.model.space.to_user(c.mode)
+        values = c.values()
         lines += [f"      {p.name} {np.array2string(values[p.name], precision=4)}" for p in periods]
     ranked = sorted(shares, key=lambda name: -shares[name])
     return "\n".join([*lines, "Relevance: " + ", ".join(f"{n} {shares[n]:.0%}" for n in ranked)])

@@ -62,8 +62,11 @@ class Posterior(Protocol):
     def joint(self, X: Array) -> tuple[Array, Array]:
         """For one θ: the mean and covariance of the function at the rows."""
 
-    def gradients(self, X: Array) -> tuple[Array, Array]:
-        """Of the marginal mean and variance in each row, as (..., M, D)."""
+    def linearise(self, X: Array) -> tuple[Array, Array, Callable[[Array, Array], Array]]:
+        """The marginals, and a map from a score's slopes in them to its gradient (..., M, D)."""
+
+    def whiten(self, covariances: Array) -> Array:
+        """For one θ: rows u (M, N), such that uᵢ·uⱼ = cᵢᵀK⁻¹cⱼ for the rows c of `covariances`."""
 
     def sample_paths(
         self, n_samples: int, anchors: Array, n_features: int, rng: Generator

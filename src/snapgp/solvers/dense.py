@@ -56,24 +56,33 @@ class DensePosterior(NamedTuple):
         return self._mean(self._cross(X))
 
     def marginals(self, X: Array) -> tuple[Array, Array]:
-        mean, whitened = self._project(X)
-        return mean, self.gain * abs(self._variance(X) - namespace(X).vecdot(whitened, whitened))
+        return self.linearise(X)[:2]
 
     def joint(self, X: Array) -> tuple[Array, Array]:
         mean, whitened = self._project(X)
         covariance = self._covariance(X, X) - whitened @ whitened.mT
         return mean, 0.5 * self.gain * (covariance + covariance.mT)
 
-    def gradients(self, X: Array) -> tuple[Array, Array]:
-        def pullback(weight: Array) -> Array:
+    def linearise(self, X: Array) -> tuple[Array, Array, Callable[[Array, Array], Array]]:
+        mean, whitened = self._project(X)
+        variance = self.gain * abs(self._variance(X) - namespace(X).vecdot(whitened, whitened))
+
+        def backward(d_mean: Array, d_variance: Array) -> Array:
+            d_variance = (self.gain * d_variance)[..., None]
+            solved = backend.solve_upper(self.factor, -2.0 * d_variance * whitened)
+            weight = (solved + d_mean[..., None] * self.alpha[..., None, :]).mT
             weight = self.sites.stencil.spread(weight)
             gradient = self.kernel.pullback(self.theta, self.X, X, weight)
+            if self.kernel.even and self.prior_mean.even:
+                return gradient
+            rises = [self._variance(X + h) - self._variance(X - h) for h in steps(X)]
+            gradient += d_variance * backend.stack(rises) / (2 * STEP)
             return gradient + self.prior_mean.pullback(self.X, weight)
 
-        solved = backend.solve_upper(self.factor, self._project(X)[1]).mT
-        prior = backend.stack([self._variance(X + h) - self._variance(X - h) for h in steps(X)])
-        mean = pullback(self.alpha[..., None] + 0.0 * solved)
-        return mean, np.expand_dims(self.gain, -1) * (prior / (2 * STEP) - 2.0 * pullback(solved))
+        return mean, variance, backward
+
+    def whiten(self, covariances: Array) -> Array:
+        return backend.solve_lower(self.factor, covariances.copy())
 
     def sample_paths(
         self, n_samples: int, anchors: Array, n_features: int, rng: np.random.Generator

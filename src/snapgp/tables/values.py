@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,7 @@ def as_labels(values: np.ndarray) -> list[str | None]:
 
 def _as_label(value: Any) -> str | None:
     if isinstance(value, str):
-        return str(value).strip() or None
+        return unicodedata.normalize("NFC", value).strip() or None
     if is_missing(value):
         return None
     whole = isinstance(value, float | np.floating) and float(value).is_integer()

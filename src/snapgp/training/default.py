@@ -17,11 +17,11 @@ from snapgp.training.tasks import Tasks, simulate
 _ROUNDS = 5
 
 
-def recipe(steps: int = 60_000) -> Recipe:
+def recipe(steps: int = 48_000) -> Recipe:
     shapes = {**steering_shapes(48, 2), **posterior_shapes(64, 3)}
     phases = [
-        Phase("steer", steps // 2, 3e-3, steering_loss),
-        Phase("posterior", steps - steps // 2, 2e-3, posterior_loss),
+        Phase("steer", steps * 5 // 8, 3e-3, steering_loss),
+        Phase("posterior", steps - steps * 5 // 8, 2e-3, posterior_loss),
     ]
     return Recipe(shapes, phases)
 
@@ -66,7 +66,7 @@ def posterior_loss(weights: Weights, rng: np.random.Generator, device: str) -> L
             own = Chains.at(model, q, backend.constant(rng.standard_normal(mode.shape), mode))
             moved = own
             for _ in range(2):
-                moved, _ = transition(model, q, moved, rng.uniform(0.2, 0.5, len(mode)), 4, rng)
+                moved, _ = transition(model, q, moved, rng.uniform(0.15, 0.45, len(mode)), 4, rng)
         truth, baseline = moved.theta, q.log_density(own.theta)
     log_density = q.log_density(truth)
     with torch.no_grad():  # a draw from a far mode must not blow up the step

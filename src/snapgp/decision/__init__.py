@@ -1,0 +1,1 @@
+"""Deciding where to measure next: optimisation, quadrature and active learning."""
