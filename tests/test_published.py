@@ -174,6 +174,7 @@ def test_degenerate_data(preset, normalize):
     ("options", "message"),
     [
         ({"kernel": "matern32"}, "its kernel is SE"),
+        ({"kernel": "auto"}, "its kernel is SE"),
         ({"kernel": kernels.SE(lengthscale=2.0)}, "its kernel is SE"),
         ({"priors": {"lengthscale": priors.Gamma(2, 1)}}, "priors"),
         ({"mean": "linear"}, "linear mean"),

@@ -88,7 +88,8 @@ def _check(name: str, schema: Schema, options: Options) -> None:
     """The default kernel stands for no choice, since one cannot tell whether it was written."""
     own = published.PRESETS[name].kernel()
     labels = [column.name for column in schema.columns if column.kind == "category"]
-    if options.kernel != Options().kernel and repr(as_kernel(options.kernel)) != repr(own):
+    chosen = own if options.kernel == Options().kernel else options.kernel
+    if chosen == "auto" or repr(as_kernel(chosen)) != repr(own):
         problem = f"kernel={options.kernel!r}: its kernel is {own!r}"
     elif options.priors:
         problem = "priors: it cannot change the one that it was trained with"
