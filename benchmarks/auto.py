@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import peers
-from common import Split, geometric_mean, parse, parser, read, rmse, show, standardised, timed
+from common import Split, cpu_timed, geometric_mean, parse, parser, read, rmse, show, standardised
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 from sklearn.model_selection import GroupKFold, KFold
 
@@ -24,7 +24,7 @@ def cross_validate(X, y, folds):
         raw = Split(X[train], y[train], X[test], y[test])
         for name, fit in MODELS.items():
             data = raw if name == "auto" else standardised(raw)
-            model, seconds = timed(lambda d=data, fit=fit: fit(d.X, d.y), 1e-9)
+            model, seconds = cpu_timed(lambda d=data, fit=fit: fit(d.X, d.y))
             error = rmse(model.predict(data.X_test), data.y_test) * raw.y.std() / data.y.std()
             records.append({"model": name, "rmse": error, "seconds": seconds})
     groups = pd.DataFrame(records).groupby("model", sort=False)

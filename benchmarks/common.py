@@ -57,14 +57,19 @@ def standardised(data):
     return Split(np.ascontiguousarray(X), y, np.ascontiguousarray(X_test), y_test)
 
 
-def timed(call, budget=0.1):
+def timed(call, budget=0.1, clock=time.perf_counter):
     """The result and the median seconds, repeating a quick call until the budget is spent."""
     seconds = []
     while sum(seconds) < budget:
-        start = time.perf_counter()
+        start = clock()
         result = call()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return result, float(np.median(seconds))
+
+
+def cpu_timed(call):
+    """For long single-threaded runs, which then need not have the machine to themselves."""
+    return timed(call, 1e-9, time.process_time)
 
 
 def rmse(prediction, truth):

@@ -1,4 +1,4 @@
-"""Whole optimisation loops: time per trial and final regret, beside Optuna and BoTorch.
+"""Whole optimisation loops: CPU time per trial and final regret, beside Optuna and BoTorch.
 
 Regret is the true value at the run with the best observed value, for every method alike.
 """
@@ -93,10 +93,10 @@ def run(method, problem, n_trials, seed):
         observed.append(truths[-1] + noise * rng.standard_normal())
         return observed[-1]
 
-    began = time.perf_counter()
+    began = time.process_time()
     METHODS[method](f, width, problem == "mixed", n_trials, seed)
     return {
-        "ms": 1e3 * (time.perf_counter() - began) / n_trials,
+        "ms": 1e3 * (time.process_time() - began) / n_trials,
         "regret": truths[np.argmin(observed)],
     }
 
@@ -137,7 +137,7 @@ def two_objectives(options):
     records = {}
     for name, method in {"minimize": with_minimize, **methods}.items():
         for seed in range(options.first_seed, options.first_seed + options.seeds):
-            values, began = [], time.perf_counter()
+            values, began = [], time.process_time()
             method(
                 lambda x, values=values: values.append(branin_currin(x)) or values[-1],
                 2,
@@ -145,7 +145,7 @@ def two_objectives(options):
                 60,
                 seed,
             )
-            seconds = time.perf_counter() - began
+            seconds = time.process_time() - began
             first, second = np.minimum(sorted(values), REFERENCE).T
             volume = np.diff([*first, REFERENCE[0]]) @ (
                 REFERENCE[1] - np.minimum.accumulate(second)

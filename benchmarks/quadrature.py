@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 import pandas as pd
 import peers  # noqa: F401  (silences the peers' warnings)
-from common import geometric_mean, show, timed, use_threads
+from common import cpu_timed, geometric_mean, show, use_threads
 
 import snapgp
 
@@ -68,7 +68,7 @@ def emukit(f, bounds, n_calls, seed):
 
 def measure(method, f, bounds, n_calls, seeds):
     exact = truth(f, bounds)
-    runs = [timed(lambda seed=seed: method(f, bounds, n_calls, seed)[:2], 1e-9) for seed in seeds]
+    runs = [cpu_timed(lambda seed=seed: method(f, bounds, n_calls, seed)[:2]) for seed in seeds]
     means, stds = np.transpose([result for result, _ in runs])
     errors = abs(means - exact)
     return {

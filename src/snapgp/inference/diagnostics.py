@@ -1,6 +1,11 @@
 """The record of what a fit did."""
 
+import math
 from dataclasses import dataclass, field
+
+import numpy as np
+
+from snapgp.gp import Evaluation, Setup
 
 
 @dataclass
@@ -27,3 +32,10 @@ class Diagnostics:
     def accept(self, value: float) -> None:
         if not self.trace or value > self.trace[-1]:
             self.trace.append(float(value))
+
+    def record(self, setup: Setup, y: np.ndarray, mode: Evaluation) -> None:
+        jacobian = setup.warp.log_slope(y).sum() - len(y) * math.log(setup.scaling.y_scale)
+        self.solver = setup.solver.name
+        self.log_posterior = float(mode.value)
+        self.log_evidence = float(mode.posterior.log_evidence + jacobian)
+        self.jitter = float(mode.posterior.jitter) * setup.scaling.y_variance

@@ -17,6 +17,8 @@ from snapgp.solvers import Posterior
 
 _BETTER_MODE = 1.0  # nats by which a draw must beat the mode to start a new search
 _MOVES = 3
+_RESAMPLE_FROM = 64  # among fewer draws, predictions lose more by repeats than they gain
+_POWERS = np.array([1.0, 0.8, 0.65, 0.5, 0.4, 0.3, 0.22, 0.15, 0.08, 0.0])[:, None]
 
 
 class Draws(NamedTuple):
@@ -31,11 +33,14 @@ def amortized_posterior(model: Model, weights: Weights, peak: Peak) -> SkewedNor
     return approximate(weights, peak.reading, context(model), peak.evaluation.theta)
 
 
+def antithetic(n_draws: int, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Standard normal rows in opposite pairs, which cancel the first-order error of an average."""
+    half = rng.standard_normal(((n_draws + 1) // 2, size))
+    return np.concatenate([half, -half])[:n_draws]
+
+
 def draw(model: Model, q: SkewedNormal, n_draws: int, rng: np.random.Generator) -> Draws:
-    """In antithetic pairs, which cancel the first-order error of their average."""
-    half = rng.standard_normal(((n_draws + 1) // 2, model.space.size))
-    noise = np.concatenate([half, -half])[:n_draws]
-    theta, log_q = q.draw(noise)
+    theta, log_q = q.draw(antithetic(n_draws, model.space.size, rng))
     theta = model.space.confine(theta)
     posteriors, values = model.condition(theta)
     return Draws(theta, posteriors, values, values - log_q)
@@ -60,17 +65,25 @@ def checked_draws(
     shares = np.exp(draws.log_weights - draws.log_weights.max())
     diagnostics.efficiency = float(shares.sum() ** 2 / (shares @ shares) / n_draws)
     diagnostics.corrected = _poor(draws.log_weights, model.space.size)
-    if not diagnostics.corrected:
+    if not diagnostics.corrected and n_draws < _RESAMPLE_FROM:
         return peak, draws
 
-    noise = q.noise_of(draws.theta[resample(draws.log_weights, n_draws, rng)])
+    theta = draws.theta[resample(draws.log_weights, n_draws, rng)]
     del draws
-    chains, angle = Chains.at(model, q, noise), 0.2
+    if diagnostics.corrected:
+        theta = _moved(model, q, theta, rng)
+    return peak, Draws(theta, *model.condition(theta), np.zeros(n_draws))
+
+
+def _moved(
+    model: Model, q: SkewedNormal, theta: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    chains, angle = Chains.at(model, q, q.noise_of(theta)), 0.2
     for _ in range(_MOVES):
-        angles = angle * rng.uniform(0.5, 1.5, n_draws)
+        angles = angle * rng.uniform(0.5, 1.5, len(theta))
         chains, probability = transition(model, q, chains, angles, 3, rng)
         angle *= math.exp(2 * (probability.mean() - 0.7))
-    return peak, Draws(chains.theta, *model.condition(chains.theta), np.zeros(n_draws))
+    return chains.theta
 
 
 def _rescaled(model: Model, peak: Peak, draws: Draws, rng: np.random.Generator) -> Draws:
@@ -84,9 +97,13 @@ def _rescaled(model: Model, peak: Peak, draws: Draws, rng: np.random.Generator) 
 
 
 def resample(log_weights: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Systematic resampling, with weights truncated so that no one draw takes over."""
-    ceiling = np.sort(log_weights)[-math.ceil(math.sqrt(len(log_weights)))]
-    total = np.cumsum(np.exp(np.minimum(log_weights - ceiling, 0.0)))
+    """Systematic resampling, with weights tempered until 2√n of the n draws still count.
+
+    Tempering trades a little bias for much less variance, and fades as the draws grow many.
+    """
+    weights = np.exp(_POWERS * (log_weights - log_weights.max()))
+    enough = weights.sum(axis=1) ** 2 >= 2 * len(log_weights) ** 0.5 * np.vecdot(weights, weights)
+    total = np.cumsum(weights[enough.argmax() if enough.any() else -1])
     return np.searchsorted(total, (rng.random() + np.arange(size)) * (total[-1] / size))
 
 

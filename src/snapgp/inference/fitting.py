@@ -1,6 +1,5 @@
 """From a setup and its rows to a fitted component."""
 
-import math
 import os
 from collections.abc import Mapping
 
@@ -39,18 +38,9 @@ def fit_setup(
         estimate = Estimate(model.evaluate(draws[0]), draws, model.condition(draws)[0])
     else:
         estimate = METHODS[method if model.space.size else "fixed"](job)
-    record(diagnostics, setup, sample, estimate)
+    diagnostics.record(setup, sample.y, estimate.mode)
     mode, draws, posteriors, chains, shifts = estimate
     return Component(setup, model, mode.theta, draws, posteriors, chains=chains, shifts=shifts)
-
-
-def record(diagnostics: Diagnostics, setup: Setup, sample: Sample, estimate: Estimate) -> None:
-    mode, scaling = estimate.mode, setup.scaling
-    jacobian = setup.warp.log_slope(sample.y).sum() - len(sample.y) * math.log(scaling.y_scale)
-    diagnostics.solver = setup.solver.name
-    diagnostics.log_posterior = float(mode.value)
-    diagnostics.log_evidence = float(mode.posterior.log_evidence + jacobian)
-    diagnostics.jitter = float(mode.posterior.jitter) * scaling.y_variance
 
 
 def resolve(inference: object) -> tuple[str, Network]:

@@ -7,6 +7,7 @@ import numpy as np
 from snapgp import means
 from snapgp.gp import Component, Model, Setup
 from snapgp.inference.diagnostics import Diagnostics
+from snapgp.inference.draws import antithetic
 from snapgp.inference.options import Options, generator
 from snapgp.kernels.binding import as_kernel
 from snapgp.networks import published
@@ -41,17 +42,15 @@ def fit(
             "y or all of X is constant, so the hyperparameters keep their starting values."
         )
         mode, std = model.space.start, 0.0 * model.space.start
-    half = generator(options.random_state).standard_normal(((n_draws + 1) // 2, len(mode)))
-    draws = model.space.confine(mode + std * np.concatenate([half, -half])[:n_draws])
+    noise = antithetic(n_draws, len(mode), generator(options.random_state))
+    draws = model.space.confine(mode + std * noise)
 
-    at_mode = model.evaluate(mode).posterior
-    diagnostics.solver = setup.solver.name
-    diagnostics.log_posterior = float(at_mode.log_evidence)
-    if preset.variances:
-        diagnostics.log_posterior += float(published.log_prior(model.space.expand(mode), varying))
-    diagnostics.log_evidence = float(at_mode.log_evidence - n_rows * np.log(setup.scaling.y_scale))
-    diagnostics.jitter = float(at_mode.jitter) * setup.scaling.y_variance
-    posteriors = model.condition(draws)[0] if preset.variances else [at_mode]
+    at_mode = model.evaluate(mode)
+    prior = published.log_prior(model.space.expand(mode), varying) if preset.variances else 0.0
+    diagnostics.record(
+        setup, sample.y, at_mode._replace(value=at_mode.posterior.log_evidence + prior)
+    )
+    posteriors = model.condition(draws)[0] if preset.variances else [at_mode.posterior]
     return Component(setup, model, mode, draws, posteriors)
 
 
