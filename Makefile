@@ -24,10 +24,13 @@ wheel-check: $(VENV)/.dev
 
 # make bench DATA=folder/of/csv/files
 bench: $(VENV)/.bench
-	for name in fit predict resources posterior mcmc auto series; do \
+	for name in fit predict resources posterior mcmc auto series published; do \
 		$(BIN)/python benchmarks/$$name.py --data $(DATA) || exit; \
 	done
 	$(BIN)/python benchmarks/fit.py --data $(DATA) --threads 0
+	$(BIN)/python benchmarks/optimise.py
+	$(BIN)/python benchmarks/optimise.py --two-objectives
+	$(BIN)/python benchmarks/quadrature.py
 
 $(BIN)/pip:
 	python3 -m venv $(VENV)

@@ -145,8 +145,10 @@ class Planner:
 
 def _tamed(y: np.ndarray) -> np.ndarray:
     """Compress values far worse than the first runs, so that one penalty cannot set the scale."""
-    early = np.sort(y[:20])
-    reach = 20 * (early[2 * len(early) // 3] - y.min())
+    early = np.unique(y[:10])
+    leaps = np.flatnonzero(early[3:] - early[0] > 1e3 * (early[2:-1] - early[0]))
+    ordinary = early[: 3 + leaps[0]] if len(leaps) else early
+    reach = 20 * (ordinary[2 * len(ordinary) // 3] - y.min())
     excess = np.maximum(y - (y.min() + reach), 0)
     return (
         y

@@ -35,7 +35,10 @@ class Scaling(NamedTuple):
         for index, column in enumerate(columns):
             if column.kind == "category":
                 offset[index], span[index] = 0.0, 1.0
-        return cls(offset, span, constant, *_location_and_scale(y, center))
+        location, scale = _location_and_scale(y, center)
+        if not 1e-140 < scale < 1e140:
+            raise ValueError(f"y has a spread of {scale:.1e}, too extreme to square. Rescale it.")
+        return cls(offset, span, constant, location, scale)
 
     @property
     def y_variance(self) -> float:
