@@ -116,14 +116,7 @@ class Planner:
             pending = pending[Acquisition(None, [], constraints)(pending, False)[0] > np.log(0.5)]
         if len(objectives) > 1:
             leaders = np.r_[unit[non_dominated(values)], pending]
-            front = np.column_stack([s.mean(leaders).mean(axis=0) for s in objectives])
-            front = front[non_dominated(front)]
-            reference = front.max(axis=0) + 0.1 * np.maximum(np.ptp(front, axis=0), 1.0)
-            if self.reference is not None:
-                reference = np.array(
-                    [s.scaling.targets(r) for s, r in zip(objectives, self.reference, strict=True)]
-                )
-            utility = utilities.hypervolume_improvement(*open_boxes(front, reference))
+            utility = self._hypervolume(objectives, leaders)
             return Acquisition(utility, objectives, constraints), leaders
 
         (objective,) = objectives
@@ -142,6 +135,15 @@ class Planner:
         )
         return Acquisition(utility, objectives, constraints), leaders
 
+    def _hypervolume(self, objectives: list[Surrogate], leaders: np.ndarray) -> utilities.Utility:
+        front = np.column_stack([s.mean(leaders).mean(axis=0) for s in objectives])
+        front = front[non_dominated(front)]
+        reference = front.max(axis=0) + 0.1 * np.maximum(np.ptp(front, axis=0), 1.0)
+        if self.reference is not None:
+            pairs = zip(objectives, self.reference, strict=True)
+            reference = np.array([s.scaling.targets(value) for s, value in pairs])
+        return utilities.hypervolume_improvement(*open_boxes(front, reference))
+
 
 def _tamed(y: np.ndarray) -> np.ndarray:
     """Compress values far worse than the first runs, so that one penalty cannot set the scale."""
@@ -149,12 +151,10 @@ def _tamed(y: np.ndarray) -> np.ndarray:
     leaps = np.flatnonzero(early[3:] - early[0] > 1e3 * (early[2:-1] - early[0]))
     ordinary = early[: 3 + leaps[0]] if len(leaps) else early
     reach = 20 * (ordinary[2 * len(ordinary) // 3] - y.min())
-    excess = np.maximum(y - (y.min() + reach), 0)
-    return (
-        y
-        if not reach
-        else np.minimum(y, y.min() + reach) + 0.05 * reach * np.log1p(excess / (0.05 * reach))
-    )
+    if not reach:
+        return y
+    limit, softness = y.min() + reach, 0.05 * reach
+    return np.minimum(y, limit) + softness * np.log1p(np.maximum(y - limit, 0) / softness)
 
 
 def _lengthscales(surrogate: Surrogate) -> np.ndarray:

@@ -14,7 +14,9 @@ from snapgp.inference.options import Options
 
 backend.require("optuna", "optuna")
 
-from optuna import Study, distributions, samplers, search_space, study  # noqa: E402
+from optuna import Study, distributions, samplers  # noqa: E402
+from optuna.search_space import IntersectionSearchSpace  # noqa: E402
+from optuna.study import StudyDirection  # noqa: E402
 from optuna.trial import FrozenTrial, TrialState  # noqa: E402
 
 _PROPOSED = "snapgp:proposed"  # lets other workers see a running trial's point before it is used
@@ -42,10 +44,10 @@ class SnapSampler(samplers.BaseSampler):
         self._options = Options(noise_variance=0 if deterministic_objective else None, n_draws=8)
         self._constraints_func = constraints_func
         self._warn = warn_independent_sampling
-        self._intersection = search_space.IntersectionSearchSpace()
+        self._intersection = IntersectionSearchSpace()
         self._planner: Planner | None = None
         self._key: tuple[str, Space] | None = None
-        self._rows: dict[int, list[float] | None] = {}  # of finished trials, by number
+        self._rows: dict[tuple, list[float] | None] = {}  # of finished trials
 
     def reseed_rng(self) -> None:
         self._rng = np.random.default_rng()
@@ -105,33 +107,38 @@ class SnapSampler(samplers.BaseSampler):
         self._independent.after_trial(study, trial, state, values)
 
     def _history(
-        self, study_: Study, trials: list[FrozenTrial], space: Space, variables: Variables
+        self, study: Study, trials: list[FrozenTrial], space: Space, variables: Variables
     ) -> tuple[Runs, np.ndarray]:
         finished, pending = [], []
         for t in trials:
             if t.state == TrialState.RUNNING:
                 pending.append(_numbers(t, space))
                 continue
-            if t.number not in self._rows:
-                self._rows[t.number] = _numbers(t, space)
-            if self._rows[t.number]:
+            if _identity(t) not in self._rows:
+                self._rows[_identity(t)] = _numbers(t, space)
+            if self._rows[_identity(t)]:
                 finished.append(t)
 
         def unit(rows: list[Any]) -> np.ndarray:
             return variables.to_unit(np.reshape([row for row in rows if row], (-1, len(space))))
 
-        signs = np.array([1 - 2 * (d == study.StudyDirection.MAXIMIZE) for d in study_.directions])
+        signs = np.array([1 - 2 * (d == StudyDirection.MAXIMIZE) for d in study.directions])
         values = np.reshape([t.values or np.nan * signs for t in finished], (-1, len(signs)))
         measured = [t.constraints for t in finished]
         names = sorted({name for own in measured for name in own})
         constraints = np.array([[own.get(name, np.nan) for name in names] for own in measured])
-        points = unit([self._rows[t.number] for t in finished])
+        points = unit([self._rows[_identity(t)] for t in finished])
         return Runs(points, signs * values, constraints.reshape(len(values), len(names))), unit(
             pending
         )
 
 
 _lock = threading.Lock()  # not an attribute, so that samplers can be pickled
+
+
+def _identity(trial: FrozenTrial) -> tuple:
+    """Its number alone could belong to another study of the same name."""
+    return trial.number, trial.datetime_start
 
 
 def _variable(distribution: Any) -> Real | Choice:
