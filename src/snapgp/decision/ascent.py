@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-_MAX_CALLS = 24
-_TOLERANCE = 3e-3  # a promised gain below this ends a start
+_MAX_CALLS = 16
+_TOLERANCE = 0.02  # a promised gain below this ends a start
 
 
 def ascend(

@@ -1,5 +1,6 @@
 """From the runs so far to the next points: models, an acquisition function, and its maximum."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,7 +16,9 @@ from snapgp.decision.surrogate import Surrogate
 from snapgp.decision.variables import Variables
 from snapgp.gp.functions import anchors
 from snapgp.inference.options import Options
+from snapgp.kernels.stationary import Stationary
 from snapgp.parameters import Role
+from snapgp.parameters.priors import LogNormal, Prior
 
 ACQUISITIONS = ("ei", "ucb", "thompson")
 _COLD_EVERY = 6  # runs between fits that forget the warm start, and any mistake in it
@@ -89,11 +92,21 @@ class Planner:
         self, name: str, unit: np.ndarray, y: np.ndarray, rng: np.random.Generator
     ) -> Surrogate:
         noise = self.options.noise_variance if name.startswith("objective") else None
-        options = self.options._replace(random_state=rng, noise_variance=noise)
+        options = self.options._replace(
+            random_state=rng, noise_variance=noise, priors=self._priors(y)
+        )
         start = self.starts.get(name) if len(y) % _COLD_EVERY else None
         surrogate = Surrogate.fit(unit, y, self.variables.schema, options, start)
         self.starts[name] = surrogate.component.values()
         return surrogate
+
+    def _priors(self, y: np.ndarray) -> dict[str, Prior] | None:
+        """Shorter length-scales than for regression, or the search keeps running to the corners."""
+        width = (~self.variables.choices).sum()
+        if not width or not isinstance(self.options.kernel, str | Stationary):
+            return None
+        lengthscale = LogNormal(0.5 * math.log(width) - 1.3, 1.0)
+        return {"lengthscale": lengthscale, "signal_sd": LogNormal(math.log(y.std() or 1.0), 1.0)}
 
     def _acquisition(
         self,

@@ -53,8 +53,21 @@ def transition(
         noise, momentum = cos * moved.noise + sin * momentum, cos * momentum - sin * moved.noise
         moved = Chains.at(model, q, noise)
         momentum = momentum + 0.5 * angle * moved.force
-    probability = xp.exp(xp.clip(before - _energy(moved, momentum), -700.0, 0.0))
-    accept = backend.constant(rng.random(len(angles)), angle) < probability
+    return _accept(chains, moved, before - _energy(moved, momentum), rng)
+
+
+def jump(model: Model, q: SkewedNormal, chains: Chains, rng: np.random.Generator) -> Chains:
+    """Propose fresh draws of q, which can cross a valley that no trajectory does."""
+    fresh = Chains.at(model, q, rng.standard_normal(chains.noise.shape))
+    return _accept(chains, fresh, fresh.log_weight - chains.log_weight, rng)[0]
+
+
+def _accept(
+    chains: Chains, moved: Chains, log_ratio: Array, rng: np.random.Generator
+) -> tuple[Chains, Array]:
+    xp = namespace(log_ratio)
+    probability = xp.exp(xp.clip(log_ratio, -700.0, 0.0))
+    accept = backend.constant(rng.random(len(log_ratio)), log_ratio) < probability
     pairs = zip(moved, chains, strict=True)
     kept = (xp.where(accept if new.ndim == 1 else accept[:, None], new, old) for new, old in pairs)
     return Chains(*kept), probability

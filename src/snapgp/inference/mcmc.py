@@ -8,7 +8,7 @@ from snapgp import backend
 from snapgp.gp import Model
 from snapgp.inference.diagnostics import Diagnostics
 from snapgp.inference.draws import resample
-from snapgp.inference.hamiltonian import Chains, transition
+from snapgp.inference.hamiltonian import Chains, jump, transition
 from snapgp.networks.posterior import SkewedNormal
 
 _CHAINS = 16
@@ -62,7 +62,8 @@ def convergence(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _move(
     model: Model, q: SkewedNormal, chains: Chains, angle: float, rng: np.random.Generator
 ) -> tuple[Chains, np.ndarray]:
-    n_steps = min(math.ceil(rng.uniform(1.2, 2.0) / angle), _MAX_STEPS)
+    n_steps = min(math.ceil(rng.uniform(1.3, 2.6) / angle), _MAX_STEPS)
+    chains = jump(model, q, chains, rng)
     return transition(model, q, chains, angle * rng.uniform(0.6, 1.2, _CHAINS), n_steps, rng)
 
 

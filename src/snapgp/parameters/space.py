@@ -8,7 +8,7 @@ import numpy as np
 
 from snapgp.backend import Array, constant, namespace
 from snapgp.parameters.parameter import Parameter, Role
-from snapgp.parameters.priors import Prior
+from snapgp.parameters.priors import LogNormal, Prior
 from snapgp.tables import Column
 
 _REACH = 25.0  # how far θ may stray from its prior and its start; keeps exp(θ) far from overflow
@@ -54,7 +54,9 @@ class Space:
         self.free = np.flatnonzero(table[3] == 0) if table[3].any() else None
         free = table if self.free is None else table[:, self.free]
         self.center, self.spread, self.start, _, self.roles, self.roughness = free
-        self._user_priors = [self._adopt(name, prior) for name, prior in (priors or {}).items()]
+        adopted = [self._adopt(name, prior) for name, prior in (priors or {}).items()]
+        # A log-normal is all said by the moments that it has just set.
+        self._user_priors = [user for user in adopted if type(user.prior) is not LogNormal]
         self.size = len(self.start)
         self.precision = self.spread**-2.0
         self.scales = 1.0 * ((self.roles == Role.SIGNAL.value) | (self.roles == Role.NOISE.value))
