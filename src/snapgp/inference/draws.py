@@ -68,7 +68,9 @@ def checked_draws(
     if not diagnostics.corrected and n_draws < _RESAMPLE_FROM:
         return peak, draws
 
-    theta = draws.theta[resample(draws.log_weights, n_draws, rng)]
+    theta = draws.theta[
+        resample(draws.log_weights, n_draws, rng, keep=2 if diagnostics.corrected else 4)
+    ]
     del draws
     if diagnostics.corrected:
         theta = _moved(model, q, theta, rng)
@@ -96,13 +98,17 @@ def _rescaled(model: Model, peak: Peak, draws: Draws, rng: np.random.Generator) 
     return Draws(theta, posteriors, draws.values + gains, draws.log_weights + gains, shifts)
 
 
-def resample(log_weights: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Systematic resampling, with weights tempered until 2√n of the n draws still count.
+def resample(
+    log_weights: np.ndarray, size: int, rng: np.random.Generator, keep: float = 2
+) -> np.ndarray:
+    """Systematic resampling, with weights tempered until `keep` √n of the n draws still count.
 
     Tempering trades a little bias for much less variance, and fades as the draws grow many.
     """
     weights = np.exp(_POWERS * (log_weights - log_weights.max()))
-    enough = weights.sum(axis=1) ** 2 >= 2 * len(log_weights) ** 0.5 * np.vecdot(weights, weights)
+    enough = weights.sum(axis=1) ** 2 >= keep * len(log_weights) ** 0.5 * np.vecdot(
+        weights, weights
+    )
     total = np.cumsum(weights[enough.argmax() if enough.any() else -1])
     return np.searchsorted(total, (rng.random() + np.arange(size)) * (total[-1] / size))
 
