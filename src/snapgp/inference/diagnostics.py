@@ -22,7 +22,7 @@ class Diagnostics:
     log_evidence: float = 0.0  # at the mode, as a density in the units of y
     jitter: float = 0.0  # the variance added for numerical safety, in the units of y squared
     efficiency: float | None = None  # the draws' effective share under importance weighting
-    corrected: bool = False  # whether poor draws were resampled and moved by MCMC
+    corrected: bool = False  # whether poor draws had to be corrected
     r_hat: float | None = None  # for "mcmc": the worst over the hyperparameters
     ess: float | None = None
     n_dropped: int = 0  # rows with missing values

@@ -17,6 +17,7 @@ from snapgp.solvers import Posterior
 
 _BETTER_MODE = 1.0  # nats by which a draw must beat the mode to start a new search
 _MOVES = 3
+_MOVE_UP_TO = 500  # rows; beyond, moves cost seconds and barely change the predictions
 _RESAMPLE_FROM = 64  # among fewer draws, predictions lose more by repeats than they gain
 _POWERS = np.array([1.0, 0.8, 0.65, 0.5, 0.4, 0.3, 0.22, 0.15, 0.08, 0.0])[:, None]
 
@@ -68,11 +69,10 @@ def checked_draws(
     if not diagnostics.corrected and n_draws < _RESAMPLE_FROM:
         return peak, draws
 
-    theta = draws.theta[
-        resample(draws.log_weights, n_draws, rng, keep=2 if diagnostics.corrected else 4)
-    ]
+    keep = 1.5 if diagnostics.corrected else 4
+    theta = draws.theta[resample(draws.log_weights, n_draws, rng, keep)]
     del draws
-    if diagnostics.corrected:
+    if diagnostics.corrected and len(model.y) <= _MOVE_UP_TO:
         theta = _moved(model, q, theta, rng)
     return peak, Draws(theta, *model.condition(theta), np.zeros(n_draws))
 

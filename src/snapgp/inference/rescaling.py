@@ -27,7 +27,7 @@ def redraw_scales(
     rows: float,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each draw, a shift of its log standard deviations, and the log posterior that it gains."""
+    """For each draw, a shift of its log standard deviations, and its gain in log posterior."""
     space = model.space
     squares = np.hstack([posterior.misfit for posterior in posteriors])[:, None]
     prior_precision = space.precision * space.scales
