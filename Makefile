@@ -27,7 +27,7 @@ bench: $(VENV)/.bench
 	for name in fit predict resources posterior mcmc auto series published; do \
 		$(BIN)/python benchmarks/$$name.py --data $(DATA) || exit; \
 	done
-	$(BIN)/python benchmarks/fit.py --data $(DATA) --threads 0
+	$(BIN)/python benchmarks/fit.py --data $(DATA) --threads 0 --splits 1
 	$(BIN)/python benchmarks/optimise.py
 	$(BIN)/python benchmarks/optimise.py --two-objectives
 	$(BIN)/python benchmarks/quadrature.py

@@ -48,10 +48,10 @@ def theirs(data, fit):
     return {"seconds": seconds, **scores}
 
 
-def measure(folder, rows):
+def measure(folder, rows, most_splits):
     records = {}
     for name in UCI:
-        for seed in range(SPLITS[rows]):
+        for seed in range(min(SPLITS[rows], most_splits)):
             if (data := split(folder, name, rows, seed)) is None:
                 continue
             for inference in ("map", "bayes", "lbfgs"):
@@ -93,13 +93,14 @@ def summarise(fits):
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("--rows", type=int, nargs="+", choices=SPLITS, default=list(SPLITS))
+    arguments.add_argument("--splits", type=int, default=10, help="at most, for each data set")
     options = parse(arguments)
     warm_up = standardised(split(options.data, "power", 20, 0))
     for fit in (*peers.POINT_ESTIMATES.values(), GPRegressor().fit):
         fit(warm_up.X, warm_up.y)
     fits = {}
     for rows in options.rows:
-        fits[rows] = table = measure(options.data, rows)
+        fits[rows] = table = measure(options.data, rows, options.splits)
         each = {"ms": 1e3 * np.exp(np.log(table["seconds"]).mean()), "RMSE": table["rmse"].mean()}
         show(f"{rows} rows", pd.DataFrame({**each, "NLPD": table["nlpd"].mean()}))
         gaps = table["log_posterior"]["lbfgs"] - table["log_posterior"]["map"]
