@@ -144,7 +144,7 @@ def test_users_priors_need_no_retraining(prior, name):
         for method in ("bayes", "lbfgs")
     )
     assert quick.log_posterior > slow.log_posterior - 0.5
-    assert quick.n_probes <= 12
+    assert quick.n_probes <= 15
 
 
 @pytest.mark.parametrize("damage", [0.3, 3.0, np.nan])

@@ -128,3 +128,15 @@ def test_arviz_reads_the_posterior(inference):
     assert draws.dims == ("chain", "draw", "lengthscale_column")
     assert draws.shape[0] == (1 if inference == "bayes" else 16)
     assert float(draws.mean()) == pytest.approx(posterior.summary()["lengthscale[0]"]["mean"])
+
+
+def test_useless_draws_never_reach_a_prediction(monkeypatch):
+    def far_off(model, weights, peak):
+        q = amortized_posterior(model, weights, peak)
+        return q._replace(median=q.median + 15, scale=1e-3 * q.scale)
+
+    amortized_posterior = draws.amortized_posterior
+    monkeypatch.setattr(draws, "amortized_posterior", far_off)
+    posterior, logs = fitted("bayes", 200)
+    assert posterior.diagnostics.corrected
+    assert_near(logs, 0.5, 0.4)

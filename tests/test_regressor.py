@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import threadpoolctl
-from helpers import GRID, base, latent, rmse, wave
+from helpers import GRID, base, rmse, wave
 from scipy import stats
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as reference
@@ -229,7 +229,7 @@ def test_fresh_processes_agree_bit_for_bit_and_import_little():
 
 def test_seed_and_row_order_matter_little(rng):
     X, y = base(rng)
-    mean, std = latent(GPRegressor().fit(X, y), GRID)
+    mean, std = GPRegressor().fit(X, y).predict(GRID, return_std=True)
     order = rng.permutation(40)
     for other in (GPRegressor(random_state=1).fit(X, y), GPRegressor().fit(X[order], y[order])):
         assert (abs(other.predict(GRID) - mean) < 0.2 * std).all()

@@ -35,9 +35,9 @@ def read(path: str | os.PathLike[str], custom: Sequence[Any]) -> Saved:
 def _describe(fit: Fit) -> dict[str, Any]:
     components = []
     for c in fit.mixture.components:
-        thetas = {"mode": c.mode, "draws": c.draws, "chains": c.chains}
+        thetas = {"mode": c.mode, "draws": c.draws, "chains": c.chains, "origins": c.origins}
         full = {name: c.model.space.expand(t) for name, t in thetas.items() if t is not None}
-        components.append({"setup": c.setup, "weight": c.weight, "shifts": c.shifts, **full})
+        components.append({"setup": c.setup, "weight": c.weight, **full})
     parts = {"sample": fit.sample, "diagnostics": fit.diagnostics, "copies": fit.copies}
     return {**parts, "components": components}
 
@@ -49,12 +49,11 @@ def _restore(schema: Schema, sample: Sample, diagnostics: Any, copies: Any, comp
         model.solver.check_size(len(modelled.y), model.kernel, len(saved["draws"]))
         mode, draws = model.space.restore(saved["mode"]), model.space.restore(saved["draws"])
         chains = model.space.restore(saved["chains"]) if "chains" in saved else None
+        origins = model.space.restore(saved["origins"]) if "origins" in saved else None
         with backend.blas_threads(len(modelled.y)):
-            if (shifts := saved["shifts"]) is None:
-                posteriors, _ = model.condition(draws)
-            else:
-                posteriors, _ = model.condition(draws - shifts[:, None] * model.space.scales)
-                posteriors = model.rescale(posteriors, shifts)
-        parts = (saved["setup"], model, mode, draws, posteriors, saved["weight"], chains, shifts)
+            posteriors, _ = model.condition(draws if origins is None else origins)
+        if origins is not None:
+            posteriors = model.rescale(posteriors, origins, draws)
+        parts = (saved["setup"], model, mode, draws, posteriors, saved["weight"], chains, origins)
         restored.append(Component(*parts))
     return Fit(sample, Mixture(restored), diagnostics, copies)

@@ -102,8 +102,11 @@ class Model:
         evidence = np.hstack([posterior.log_evidence for posterior in posteriors])
         return posteriors, evidence + self.space.log_prior(draws).value
 
-    def rescale(self, posteriors: list[Posterior], shifts: np.ndarray) -> list[Posterior]:
-        """What `condition` gave, after each draw's log standard deviations move by its shift."""
+    def rescale(
+        self, posteriors: list[Posterior], origins: np.ndarray, draws: np.ndarray
+    ) -> list[Posterior]:
+        """From those at `origins` to those at `draws`, which differ by a common scale."""
+        shifts = (draws - origins)[:, self.space.scales.argmax()]
         gains = self.batches(np.exp(2 * shifts)[:, None])
         return [posterior.rescaled(gain) for posterior, gain in zip(posteriors, gains, strict=True)]
 

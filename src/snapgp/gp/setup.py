@@ -56,7 +56,7 @@ class Component(NamedTuple):
     posteriors: list[Posterior]  # for consecutive batches of the draws
     weight: float = 1.0
     chains: np.ndarray | None = None  # all that MCMC drew, as (chains, length, P)
-    shifts: np.ndarray | None = None  # by which `Model.rescale` reached the draws, if it did
+    origins: np.ndarray | None = None  # where the draws were factorised, if they were rescaled
 
     def values(self) -> dict[str, np.ndarray]:
         """The mode, by name and in the user's units."""

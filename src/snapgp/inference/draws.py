@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from snapgp import backend
 from snapgp.gp import Model
 from snapgp.inference.amortized import Peak, better_peak
 from snapgp.inference.diagnostics import Diagnostics
@@ -16,10 +17,11 @@ from snapgp.networks.reading import context
 from snapgp.solvers import Posterior
 
 _BETTER_MODE = 1.0  # nats by which a draw must beat the mode to start a new search
+_IMPLAUSIBLE = 25.0  # nats below the mode, and two more for each hyperparameter
 _MOVES = 3
 _MOVE_UP_TO = 500  # rows; beyond, moves cost seconds and barely change the predictions
 _RESAMPLE_FROM = 64  # among fewer draws, predictions lose more by repeats than they gain
-_POWERS = np.array([1.0, 0.8, 0.65, 0.5, 0.4, 0.3, 0.22, 0.15, 0.08, 0.0])[:, None]
+_POWERS = np.array([1.0, 0.8, 0.65, 0.5, 0.4, 0.3, 0.22, 0.15, 0.08, 0.001])[:, None]
 
 
 class Draws(NamedTuple):
@@ -27,7 +29,7 @@ class Draws(NamedTuple):
     posteriors: list[Posterior]
     values: np.ndarray  # of the log posterior, which the factorisations give for free
     log_weights: np.ndarray
-    shifts: np.ndarray | None = None
+    origins: np.ndarray | None = None
 
 
 def amortized_posterior(model: Model, weights: Weights, peak: Peak) -> SkewedNormal:
@@ -65,27 +67,39 @@ def checked_draws(
         draws = _rescaled(model, peak, draw(model, q, n_draws, rng), rng)
     shares = np.exp(draws.log_weights - draws.log_weights.max())
     diagnostics.efficiency = float(shares.sum() ** 2 / (shares @ shares) / n_draws)
-    diagnostics.corrected = _poor(draws.log_weights, model.space.size)
+    lowest = peak.evaluation.value - _IMPLAUSIBLE - 2 * model.space.size
+    plausible = draws.values > lowest
+    diagnostics.corrected = bool(plausible.mean() < 0.75) or _poor(
+        draws.log_weights, model.space.size
+    )
     if not diagnostics.corrected and n_draws < _RESAMPLE_FROM:
         return peak, draws
 
-    keep = 1.5 if diagnostics.corrected else 4
-    theta = draws.theta[resample(draws.log_weights, n_draws, rng, keep)]
+    theta = np.tile(peak.evaluation.theta, (n_draws, 1))
+    if plausible.any():
+        keep = 1.5 if diagnostics.corrected else 4
+        theta = draws.theta[plausible][resample(draws.log_weights[plausible], n_draws, rng, keep)]
     del draws
     if diagnostics.corrected and len(model.y) <= _MOVE_UP_TO:
-        theta = _moved(model, q, theta, rng)
+        if plausible.mean() < 0.5:  # then q is no guide to the shape of the posterior either
+            q = SkewedNormal.gaussian(
+                peak.evaluation.theta, backend.cholesky(peak.reading.covariance.copy)[0]
+            )
+        theta = _moved(model, q, theta, lowest, rng)
     return peak, Draws(theta, *model.condition(theta), np.zeros(n_draws))
 
 
 def _moved(
-    model: Model, q: SkewedNormal, theta: np.ndarray, rng: np.random.Generator
+    model: Model, q: SkewedNormal, theta: np.ndarray, lowest: float, rng: np.random.Generator
 ) -> np.ndarray:
+    """A chain that starts far out in q's tail can diverge; its draw then stays where it was."""
     chains, angle = Chains.at(model, q, q.noise_of(theta)), 0.2
     for _ in range(_MOVES):
         angles = angle * rng.uniform(0.5, 1.5, len(theta))
         chains, probability = transition(model, q, chains, angles, 3, rng)
         angle *= math.exp(2 * (probability.mean() - 0.7))
-    return chains.theta
+    values = chains.log_weight + q.draw(chains.noise)[1]
+    return np.where((values > lowest)[:, None], chains.theta, theta)
 
 
 def _rescaled(model: Model, peak: Peak, draws: Draws, rng: np.random.Generator) -> Draws:
@@ -94,8 +108,8 @@ def _rescaled(model: Model, peak: Peak, draws: Draws, rng: np.random.Generator) 
         return draws
     shifts, gains = redraw_scales(model, draws.theta, draws.posteriors, rows, rng)
     theta = draws.theta + shifts[:, None] * model.space.scales
-    posteriors = model.rescale(draws.posteriors, shifts)
-    return Draws(theta, posteriors, draws.values + gains, draws.log_weights + gains, shifts)
+    posteriors = model.rescale(draws.posteriors, draws.theta, theta)
+    return Draws(theta, posteriors, draws.values + gains, draws.log_weights + gains, draws.theta)
 
 
 def resample(

@@ -39,8 +39,8 @@ def fit_setup(
     else:
         estimate = METHODS[method if model.space.size else "fixed"](job)
     diagnostics.record(setup, sample.y, estimate.mode)
-    mode, draws, posteriors, chains, shifts = estimate
-    return Component(setup, model, mode.theta, draws, posteriors, chains=chains, shifts=shifts)
+    mode, draws, posteriors, chains, origins = estimate
+    return Component(setup, model, mode.theta, draws, posteriors, chains=chains, origins=origins)
 
 
 def resolve(inference: object) -> tuple[str, Network]:

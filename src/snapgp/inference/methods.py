@@ -37,7 +37,7 @@ class Estimate(NamedTuple):
     draws: np.ndarray
     posteriors: list[Posterior]
     chains: np.ndarray | None = None  # all that MCMC drew
-    shifts: np.ndarray | None = None
+    origins: np.ndarray | None = None
 
     @classmethod
     def point(cls, mode: Evaluation) -> "Estimate":
@@ -53,7 +53,7 @@ def bayes(job: Job) -> Estimate:
         generator(job.random_state),
         job.diagnostics,
     )
-    return Estimate(peak.evaluation, draws.theta, draws.posteriors, shifts=draws.shifts)
+    return Estimate(peak.evaluation, draws.theta, draws.posteriors, origins=draws.origins)
 
 
 def amortized_map(job: Job) -> Estimate:

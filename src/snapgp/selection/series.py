@@ -66,7 +66,7 @@ def _next_period(search: Search, tried: list[float]) -> float | None:
         if prominence < _PROMINENCE:
             continue
         multiples = frequency * np.array(tried)
-        known = abs(multiples - np.maximum(np.rint(multiples), 1)) * span < 3 * np.array(tried)
+        known = abs(multiples - np.maximum(np.rint(multiples), 1)) * span < 1.5 * np.array(tried)
         if frequency * span >= _MIN_CYCLES and not (known & (multiples < 6.5)).any():
             return float(1 / frequency)
     return None
