@@ -8,7 +8,12 @@ __version__ = "0.1.0"
 # Names load on first use, because scikit-learn alone takes longer to import than most fits.
 _HOMES = {
     "GPRegressor": "estimators.regressor",
-    "load": "estimators.regressor",
+    "GPClassifier": "estimators.classifier",
+    "MultiOutputGP": "estimators.multioutput",
+    "DeepGPRegressor": "deep.regressor",
+    "GPLVM": "deep.gplvm",
+    "fit_many": "estimators.many",
+    "load": "estimators.loading",
     "compare": "estimators.functions",
     "Optimizer": "decision.optimizer",
     "minimize": "decision.loop",
@@ -19,7 +24,7 @@ _HOMES = {
     "select_rows": "decision.active",
     "infer": "estimators.functions",
 }
-_MODULES = ("kernels", "likelihoods", "means", "plots", "priors", "solvers")
+_MODULES = ("deep", "kernels", "likelihoods", "means", "plots", "priors", "solvers")
 
 __all__ = [*_HOMES, *_MODULES]
 

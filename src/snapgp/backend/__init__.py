@@ -27,12 +27,14 @@ from snapgp.backend.linalg import (
     diagonal,
     half_inverse,
     inverse,
+    inverse_diagonal,
     matvec,
     solve,
     solve_lower,
     solve_upper,
     with_diagonal,
 )
+from snapgp.backend.progress import progress
 from snapgp.backend.system import (
     TooLargeError,
     blas_threads,
@@ -62,9 +64,11 @@ __all__ = [
     "differences",
     "half_inverse",
     "inverse",
+    "inverse_diagonal",
     "join",
     "matvec",
     "namespace",
+    "progress",
     "relu",
     "require",
     "softmax",

@@ -110,6 +110,14 @@ def half_inverse(factor: Array) -> Array:
     return half
 
 
+def inverse_diagonal(factor: Array) -> Array:
+    """The diagonal of (L Lᵀ)⁻¹, in half the time of the whole."""
+    if not is_numpy(factor) or factor.ndim > 2:
+        return 2.0 * diagonal(half_inverse(factor))
+    root = lapack.dtrtri(factor.T)[0]
+    return np.einsum("ij,ij->i", root, root)
+
+
 def solve(A: Array, v: Array) -> Array:
     """A⁻¹v for a small, regular matrix."""
     if is_numpy(A) and A.ndim == 2:

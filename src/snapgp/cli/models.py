@@ -68,7 +68,7 @@ def predict(
 ) -> None:
     """Print the rows as CSV, with the mean, its standard deviation and a 95% interval."""
     from snapgp.cli.tables import Table
-    from snapgp.estimators.regressor import load
+    from snapgp.estimators.loading import load
 
     table, gp = Table.read(data), load(model)
     if isinstance(gp.diagnostics_, list):

@@ -3,36 +3,15 @@
 So it is small, and its predictions do not change when the shipped weights do.
 """
 
-import os
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from snapgp import backend
 from snapgp.estimators.fits import Fit
 from snapgp.gp import Component, Mixture
-from snapgp.inference.options import Options
-from snapgp.storage import container
 from snapgp.tables import Sample, Schema
 
 
-class Saved(NamedTuple):
-    options: Options
-    schema: Schema
-    fits: list[Fit]
-
-
-def write(path: str | os.PathLike[str], saved: Saved) -> None:
-    container.write(path, "model", {**saved._asdict(), "fits": list(map(_describe, saved.fits))})
-
-
-def read(path: str | os.PathLike[str], custom: Sequence[Any]) -> Saved:
-    def restore(options: Options, schema: Schema, fits: list[dict[str, Any]]) -> Saved:
-        return Saved(options, schema, [_restore(schema, **fit) for fit in fits])
-
-    return container.read(path, "model", restore, custom)
-
-
-def _describe(fit: Fit) -> dict[str, Any]:
+def describe(fit: Fit) -> dict[str, Any]:
     components = []
     for c in fit.mixture.components:
         thetas = {"mode": c.mode, "draws": c.draws, "chains": c.chains, "origins": c.origins}
@@ -42,7 +21,7 @@ def _describe(fit: Fit) -> dict[str, Any]:
     return {**parts, "components": components}
 
 
-def _restore(schema: Schema, sample: Sample, diagnostics: Any, copies: Any, components: Any) -> Fit:
+def restore(schema: Schema, sample: Sample, diagnostics: Any, copies: Any, components: Any) -> Fit:
     modelled, restored = sample.distinct(copies), []
     for saved in components:
         model = saved["setup"].model(modelled, schema.columns)

@@ -66,6 +66,9 @@ def fit(sample: Sample, schema: Schema, options: Options, previous: Fit | None =
             components = [published.fit(network, rows, schema, options, diagnostics)]
         elif options.kernel != "auto":
             setup = options.setup(as_kernel(options.kernel), rows, schema)
+            if any(node.learns for node in setup.kernel.nodes()):
+                learning = backend.require("snapgp.deep.learning", "torch")
+                setup, warm = learning.learn(setup, rows, schema, options, diagnostics), []
             start = warm[0].values() if warm else None
             components = [fit_setup(setup, rows, schema, options, diagnostics, start)]
         elif warm and sample.gradients is None:

@@ -11,8 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from snapgp import backend
 from snapgp.estimators import files
-from snapgp.estimators.fits import Fit, fit, fit_table
+from snapgp.estimators.fits import Fit, fit_table
 from snapgp.estimators.functions import hyperparameters_of, one_or_all
+from snapgp.estimators.updates import updated
 from snapgp.gp import LeaveOneOut, Mixture, functions
 from snapgp.inference.options import Options, generator
 from snapgp.kernels import Kernel
@@ -20,6 +21,7 @@ from snapgp.kernels.base import check_count
 from snapgp.kernels.binding import as_kernel
 from snapgp.parameters import Prior
 from snapgp.selection.relevance import describe, relevance
+from snapgp.storage import container
 from snapgp.tables import Schema, checks, samples_of
 
 
@@ -71,6 +73,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         priors: Mapping[str, Prior] | None = None,
         normalize: bool = True,
         missing: str = "raise",
+        approximation: str = "auto",
+        monotonic: Mapping[str | int, int] | None = None,
+        device: str = "cpu",
     ) -> None:
         self.kernel = kernel
         self.inference = inference
@@ -83,6 +88,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.priors = priors
         self.normalize = normalize
         self.missing = missing
+        self.approximation = approximation
+        self.monotonic = monotonic
+        self.device = device
 
     def fit(self, X: Any, y: Any, noise_variance: Any = None, gradients: Any = None) -> Self:
         """`noise_variance` is each row's known noise, in the units of y squared.
@@ -100,7 +108,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         more = samples_of(schema, schema.encode(X), y, noise_variance, options.missing, gradients)
         self._check_outputs(len(more))
         pairs = zip(self._fits, more, strict=True)
-        fits = [fit(old.sample.extended(new), schema, options, old) for old, new in pairs]
+        fits = [updated(old, new, schema, options) for old, new in pairs]
         return copy.copy(self)._adopt(schema, fits)
 
     def predict(
@@ -248,7 +256,14 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, atomically, for `snapgp.load`."""
         check_is_fitted(self)
-        files.write(path, files.Saved(self._options(), self._schema, self._fits))
+        fits = [files.describe(fit) for fit in self._fits]
+        container.write(
+            path, "model", {"options": self._options(), "schema": self._schema, "fits": fits}
+        )
+
+    @classmethod
+    def _restore(cls, options: Options, schema: Schema, fits: list[dict[str, Any]]) -> Self:
+        return cls(**options._asdict())._adopt(schema, [files.restore(schema, **f) for f in fits])
 
     def _relevance(self, fit: Fit) -> dict[str | int, float]:
         with backend.blas_threads(len(fit.sample.y)):
@@ -301,12 +316,6 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             noise = checks.read_variances(noise_variance, shape).T
         with backend.blas_threads(len(self._fits[0].sample.y)):
             return [predict(mixture, noise[i], i) for i, mixture in enumerate(rows.mixtures)]
-
-
-def load(path: str | os.PathLike[str], custom: Sequence[Any] = ()) -> GPRegressor:
-    """Read a saved model. `custom` lists the user's own kernel classes and mean function."""
-    options, schema, fits = files.read(path, custom)
-    return GPRegressor(**options._asdict())._adopt(schema, fits)
 
 
 def _stacked(per_output: Sequence[np.ndarray], axis: int = -1) -> np.ndarray:

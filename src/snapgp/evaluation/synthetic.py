@@ -88,7 +88,7 @@ def greatest_evidence(X: np.ndarray, y: np.ndarray, start: np.ndarray) -> float:
     kernel, sites = SE().bind(Data.unscaled(X, y)), Sites(y, NOISE_VARIANCE)
 
     def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        posterior, probe = Dense().condition(kernel, Zero(), theta, X, sites)
+        posterior, probe = Dense().prepare(kernel, Zero(), theta, X)(sites)
         terms = probe(False)
         return -posterior.log_evidence, terms.complexity - terms.fit
 

@@ -45,6 +45,6 @@ def log_evidence(kernel: Kernel, theta: Array, batch: Batch) -> Array:
     """Of each task's real rows and columns, at θ (..., tasks, P)."""
     X, y = constant(batch.X * batch.columns[:, None], theta), constant(batch.y, theta)
     sites = Sites(y, constant(np.where(batch.rows, NOISE_VARIANCE, _PADDING_VARIANCE), theta))
-    posterior, _ = Dense().condition(kernel.bind(Data.unscaled(X, y)), Zero(), theta, X, sites)
+    posterior, _ = Dense().prepare(kernel.bind(Data.unscaled(X, y)), Zero(), theta, X)(sites)
     padding = 0.5 * math.log(2 * math.pi * _PADDING_VARIANCE) * (~batch.rows).sum(axis=1)
     return posterior.log_evidence + constant(padding, theta)

@@ -62,12 +62,18 @@ class Model:
     ) -> "Model":
         """`kernel` is already bound to `data`."""
         space = Space([*kernel.parameters, *likelihood.declare(data)], priors)
+        solver = solver.bind(kernel, mean, data.X)
         return cls(kernel, mean, likelihood, solver, space, data.X, data.y, data.columns)
 
     @property
     def direct(self) -> bool:
         """Whether each of `y` is the function's value at that row of `X`."""
         return isinstance(self.stencil, Direct)
+
+    @property
+    def gaussian(self) -> bool:
+        """Whether the sites are `y` and its noise, and need no rule."""
+        return True
 
     def evaluate(self, theta: Array) -> Evaluation:
         posterior, probe = self._condition(theta)
@@ -86,13 +92,14 @@ class Model:
 
     def take(self, rows: Array) -> "Model":
         """The same model on some of the rows."""
-        likelihood = self.likelihood.take(rows)
-        return replace(self, likelihood=likelihood, X=self.X[..., rows, :], y=self.y[..., rows])
+        likelihood, X = self.likelihood.take(rows), self.X[..., rows, :]
+        solver = self.solver.bind(self.kernel, self.mean, X)
+        return replace(self, likelihood=likelihood, solver=solver, X=X, y=self.y[..., rows])
 
     def batches(self, draws: np.ndarray) -> list[np.ndarray]:
         """`draws` in groups small enough that their matrices stay in the cache together."""
         size = max(1, backend.CACHE_ELEMENTS // self.y.shape[-1] ** 2)
-        if size == 1 or len(draws) == 1:
+        if size == 1 or len(draws) == 1 or not self.solver.batches:
             return list(draws)
         return [draws[start : start + size] for start in range(0, len(draws), size)]
 
@@ -113,7 +120,7 @@ class Model:
     def _condition(self, theta: Array) -> tuple[Posterior, Callable[[bool], Probe]]:
         full, size = self.space.expand(theta), self.kernel.size
         sites = Sites(self.y, *self.likelihood.variances(full[..., size:]), self.stencil)
-        return self.solver.condition(self.kernel, self.mean, full[..., :size], self.X, sites)
+        return self.solver.prepare(self.kernel, self.mean, full[..., :size], self.X)(sites)
 
 
 def _released(with_information: bool) -> Probe:

@@ -26,12 +26,14 @@ class Setup(NamedTuple):
     noise_variance: float | None = None
     priors: Mapping[str, Prior] | None = None
     warp: Warp = Warp()
+    likelihood: Gaussian = Gaussian()
 
     def model(self, sample: Sample, columns: Sequence[Column]) -> Model:
         y = self.scaling.targets(self.warp.forward(sample.y - self.mean.given(sample.X)))
         data = Data(self.scaling.inputs(np.asfortranarray(sample.X)), y, self.scaling, columns)
         noise = self.noise_variance if sample.noise_variance is None else sample.noise_variance
-        likelihood = Gaussian(None if noise is None else noise / self.scaling.y_variance)
+        variance = None if noise is None else noise / self.scaling.y_variance
+        likelihood = self.likelihood.on(data, variance)
         kernel = bind_to_table(self.kernel, data)
         if sample.gradients is None:
             return Model.of(kernel, self.mean, likelihood, self.solver, data, self.priors)

@@ -22,8 +22,6 @@ _NEAR = 1.0  # a step that promised and made less than this is the last
 _MAX_ROUNDS = 30
 _MAX_LOSSES = 3  # steps in a row that fail to beat the best point
 
-_SUBSET_FROM = 200  # rows
-_SUBSET_SHARE = 3
 _SUBSET_NEAR = 6.0
 
 
@@ -128,9 +126,10 @@ def _approach(
 ) -> tuple[np.ndarray, Memory | None]:
     """A start from a few rounds on a third of the rows, where they cost a twentieth as much."""
     n_rows = len(model.y)
-    if n_rows < _SUBSET_FROM or model.space.periodic or not model.direct:
+    rows = model.solver.subset(model.X) if model.direct and not model.space.periodic else None
+    if rows is None:
         return model.space.start, None
-    subset = model.take(np.random.default_rng(0).permutation(n_rows)[: n_rows // _SUBSET_SHARE])
+    subset = model.take(rows)
     theta, memory = _approach(subset, weights, diagnostics)
     features = context(subset)
     for rounds_left in reversed(range(6)):

@@ -10,6 +10,7 @@ from snapgp.inference import published
 from snapgp.inference.diagnostics import Diagnostics
 from snapgp.inference.methods import METHODS, POINT_ESTIMATES, Estimate, Job
 from snapgp.inference.options import Options
+from snapgp.inference.solver_choice import draws_for
 from snapgp.networks.weights import Network, load_network, shipped
 from snapgp.tables import Sample, Schema
 
@@ -25,7 +26,7 @@ def fit_setup(
     """`previous`, an earlier mode by name and in the user's units, is a warm start."""
     method, network = resolve(options.inference)
     n_rows = len(sample.y)
-    n_draws = 1 if method in POINT_ESTIMATES else options.draws_for(n_rows)
+    n_draws = 1 if method in POINT_ESTIMATES else draws_for(options.n_draws, n_rows, setup.solver)
     model = setup.model(sample, schema.columns)
     setup.solver.check_size(n_rows, model.kernel, n_draws)
     start = model.space.from_user(previous) if previous else None

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from snapgp.gp import Setup
+from snapgp.inference.solver_choice import choose
 from snapgp.kernels import Kernel
 from snapgp.means import Mean, as_mean
 from snapgp.parameters import Prior, Scaling, Warp
 from snapgp.solvers import Dense, Solver
 from snapgp.tables import Sample, Schema
-
-_THIN_FROM = 2000  # rows; beyond it draws barely differ, and each is a large matrix
 
 
 class Options(NamedTuple):
@@ -29,12 +28,13 @@ class Options(NamedTuple):
     priors: Mapping[str, Prior] | None = None
     normalize: bool = True
     missing: str = "raise"
+    approximation: str = "auto"
+    monotonic: Mapping[str | int, int] | None = None
+    device: str = "cpu"
 
     def check(self) -> None:
         if self.likelihood != "gaussian":
             raise ValueError(f"likelihood must be 'gaussian', not {self.likelihood!r}.")
-        if isinstance(self.solver, str) and self.solver not in ("auto", "dense"):
-            raise ValueError(f"solver must be 'auto' or 'dense', not {self.solver!r}.")
         if not isinstance(self.n_draws, int | np.integer) or self.n_draws < 1:
             raise ValueError(f"n_draws must be a positive whole number, not {self.n_draws!r}.")
         noise = self.noise_variance
@@ -53,12 +53,10 @@ class Options(NamedTuple):
             scaling = Scaling.learn(sample.X, y, schema.columns, mean.centers_y)
         else:
             scaling = Scaling.identity(len(schema.columns))
-        solver = Dense() if isinstance(self.solver, str) else self.solver
-        return Setup(kernel, mean, solver, scaling, self.noise_variance, self.priors, warp)
-
-    def draws_for(self, n_rows: int) -> int:
-        thinned = max(2, round(self.n_draws * (_THIN_FROM / n_rows) ** 2))
-        return min(int(self.n_draws), thinned)
+        setup = Setup(kernel, mean, Dense(), scaling, self.noise_variance, self.priors, warp)
+        return setup._replace(
+            solver=choose(self.solver, self.device, setup, sample, schema.columns)
+        )
 
 
 def generator(random_state: Any) -> np.random.Generator:

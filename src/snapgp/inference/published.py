@@ -9,11 +9,13 @@ from snapgp.gp import Component, Model, Setup
 from snapgp.inference.diagnostics import Diagnostics
 from snapgp.inference.draws import antithetic
 from snapgp.inference.options import Options, generator
+from snapgp.inference.solver_choice import draws_for
 from snapgp.kernels.binding import as_kernel
 from snapgp.networks import published
 from snapgp.networks.hierarchical import Batch
 from snapgp.networks.published import INPUT_SD, NOISE_VARIANCE, Preset
 from snapgp.networks.weights import Network
+from snapgp.solvers import Dense
 from snapgp.tables import Sample, Schema
 
 PRESETS: tuple[str, ...] = tuple(published.PRESETS)
@@ -29,7 +31,7 @@ def fit(
     _check(name, schema, options)
     setup = _setup(preset, sample, schema, options)
     model, n_rows = setup.model(sample, schema.columns), len(sample.y)
-    n_draws = options.draws_for(n_rows) if preset.variances else 1
+    n_draws = draws_for(options.n_draws, n_rows, Dense()) if preset.variances else 1
     setup.solver.check_size(n_rows, model.kernel, n_draws)
 
     if options.kernel == Options().kernel:

@@ -15,6 +15,8 @@ _GRID = np.linspace(-3.6, 4.4, 17)  # in standard deviations; the tail is longer
 
 def scalable_rows(model: Model, probe: Probe) -> float:
     """The degrees of freedom that scale with the variances, or 0 if more than the mean does not."""
+    if not (model.gaussian and model.solver.batches):
+        return 0.0
     rows, noise = float(probe.complexity @ model.space.scales), model.likelihood.variance
     free_noise = noise is None or not np.any(noise)
     return rows if free_noise and rows > max(len(model.y) - 1.3, 5) else 0.0

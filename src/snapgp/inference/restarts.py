@@ -18,7 +18,7 @@ def other_starts(model: Model, probe: Probe) -> Iterator[np.ndarray]:
     """Under a good fit, neighbours' leave-one-out residuals are not positively correlated."""
     X, y, space = model.X, model.y, model.space
     n_rows = len(y)
-    if n_rows < 12 or not model.direct:
+    if n_rows < 12 or not (model.direct and model.gaussian):
         return
     scores = probe.alpha / np.sqrt(probe.precisions)
     threshold = max(_SIGNIFICANT / math.sqrt(n_rows), 0.2) * (scores @ scores)

@@ -34,6 +34,13 @@ class Gram(NamedTuple):
     along: Callable[[Array, Array | None, Array | None], Array]
 
 
+class Cross(NamedTuple):
+    """As `Gram`, between two sets of rows. `v` has an entry for each row of the second."""
+
+    matrix: Array
+    derivatives: Callable[[Array | None, Array | None], Array]
+
+
 def setting(default: Any) -> Any:
     """Marks a field of a kernel that is not a hyperparameter."""
     return field(default=default, metadata={"setting": True})
@@ -56,6 +63,7 @@ class Kernel(ABC):
 
     roughness = 0.0
     even: ClassVar[bool] = False  # whether its diagonal is known to be the same at every row
+    learns: ClassVar[bool] = False  # whether it has weights to train before θ is inferred
     reads = "number"  # or "category", or "any"
 
     @abstractmethod
@@ -70,17 +78,14 @@ class Kernel(ABC):
         def at(theta: Array, X: Array) -> Array:
             return backend.add_nugget(self.matrix(theta, X, X))
 
-        def derivatives(v: Array | None, weight: Array | None) -> Array:
-            changes = (at(theta + h, X) - at(theta - h, X) for h in steps(theta))
-            columns = [contract(change, v, weight) / (2 * STEP) for change in changes]
-            return backend.join(columns) if columns else contract(matrix, v, weight)[..., :0]
-
         def along(tangent: Array, v: Array | None, weight: Array | None) -> Array:
             changes = (at(theta, X + h * tangent) - at(theta, X - h * tangent) for h in steps(X))
             return backend.join([contract(change, v, weight) / (2 * STEP) for change in changes])
 
-        matrix = at(theta, X)
-        return Gram(matrix, derivatives, along)
+        return Gram(*differenced(lambda theta: at(theta, X), theta), along)
+
+    def cross(self, theta: Array, A: Array, B: Array) -> Cross:
+        return differenced(lambda theta: self.matrix(theta, A, B), theta)
 
     def pullback(self, theta: Array, A: Array, B: Array, weight: Array) -> Array:
         """The gradient of Σᵢ weightᵢⱼ k(aᵢ, bⱼ) in each row bⱼ, as (..., M, D)."""
@@ -184,6 +189,18 @@ def check_count(name: str, value: int) -> int:
     if not isinstance(value, int | np.integer) or value < 1:
         raise ValueError(f"{name} must be a positive whole number, not {value!r}.")
     return value
+
+
+def differenced(build: Callable[[Array], Array], theta: Array) -> Cross:
+    """The matrix that `build` makes at θ, with its derivatives by central differences."""
+
+    def derivatives(v: Array | None, weight: Array | None) -> Array:
+        changes = (build(theta + h) - build(theta - h) for h in steps(theta))
+        columns = [contract(change, v, weight) / (2 * STEP) for change in changes]
+        return backend.join(columns) if columns else contract(matrix, v, weight)[..., :0]
+
+    matrix = build(theta)
+    return Cross(matrix, derivatives)
 
 
 def contract(matrix: Array, v: Array | None, weight: Array | None) -> Array:

@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from snapgp import backend
 from snapgp.backend import Array
-from snapgp.kernels.base import Features, Gram, Kernel, weighted
+from snapgp.kernels.base import Cross, Features, Gram, Kernel, weighted
 from snapgp.kernels.stationary import Stationary
 from snapgp.parameters import Data, Parameter, Role
 
@@ -72,10 +72,12 @@ class Sum(Composite):
     def gram(self, theta: Array, X: Array) -> Gram:
         grams = [k.gram(t, X) for k, t in self.split(theta)]
         return Gram(
-            reduce(operator.add, (gram.matrix for gram in grams)),
-            lambda v, weight: backend.join([gram.derivatives(v, weight) for gram in grams]),
-            lambda tangent, v, weight: sum(gram.along(tangent, v, weight) for gram in grams),
+            *_added(grams),
+            lambda tangent, v, weight: sum(g.along(tangent, v, weight) for g in grams),
         )
+
+    def cross(self, theta: Array, A: Array, B: Array) -> Cross:
+        return _added([k.cross(t, A, B) for k, t in self.split(theta)])
 
     def pullback(self, theta: Array, A: Array, B: Array, weight: Array) -> Array:
         return sum(k.pullback(t, A, B, weight) for k, t in self.split(theta))
@@ -116,16 +118,15 @@ class Product(Composite):
 
     def gram(self, theta: Array, X: Array) -> Gram:
         grams = [k.gram(t, X) for k, t in self.split(theta)]
-        matrices = [gram.matrix for gram in grams]
 
-        def each(weight: Array | None) -> Iterator[tuple[Gram, Array]]:
-            return zip(grams, _cofactors(matrices, weight), strict=True)
+        def along(tangent: Array, v: Array | None, weight: Array | None) -> Array:
+            weights = _cofactors([gram.matrix for gram in grams], weight)
+            return sum(gram.along(tangent, v, w) for gram, w in zip(grams, weights, strict=True))
 
-        return Gram(
-            reduce(operator.mul, matrices),
-            lambda v, weight: backend.join([gram.derivatives(v, w) for gram, w in each(weight)]),
-            lambda tangent, v, weight: sum(gram.along(tangent, v, w) for gram, w in each(weight)),
-        )
+        return Gram(*_multiplied(grams), along)
+
+    def cross(self, theta: Array, A: Array, B: Array) -> Cross:
+        return _multiplied([k.cross(t, A, B) for k, t in self.split(theta)])
 
     def pullback(self, theta: Array, A: Array, B: Array, weight: Array) -> Array:
         parts = list(self.split(theta))
@@ -141,6 +142,23 @@ class Product(Composite):
             f"({k.show(values)})" if isinstance(k, Sum) else k.show(values) for k in self.parts
         ]
         return " * ".join(texts)
+
+
+def _added(parts: Sequence[Gram | Cross]) -> Cross:
+    return Cross(
+        reduce(operator.add, (part.matrix for part in parts)),
+        lambda v, weight: backend.join([part.derivatives(v, weight) for part in parts]),
+    )
+
+
+def _multiplied(parts: Sequence[Gram | Cross]) -> Cross:
+    matrices = [part.matrix for part in parts]
+
+    def derivatives(v: Array | None, weight: Array | None) -> Array:
+        pairs = zip(parts, _cofactors(matrices, weight), strict=True)
+        return backend.join([part.derivatives(v, w) for part, w in pairs])
+
+    return Cross(reduce(operator.mul, matrices), derivatives)
 
 
 def _signals(kernel: Kernel) -> list[Parameter]:

@@ -9,7 +9,7 @@ from scipy import special
 
 from snapgp import backend
 from snapgp.backend import Array, namespace
-from snapgp.kernels.base import Features, Gram, Kernel, Value, contract, weighted
+from snapgp.kernels.base import Cross, Features, Gram, Kernel, Value, contract, weighted
 
 
 @dataclass(repr=False)
@@ -47,20 +47,16 @@ class Stationary(Kernel):
         rate = self._rate(theta, X)
         z = (X - X[..., :1, :]) * rate
         matrix, slope = self._evaluate(theta, z, z)
-        matrix = backend.add_nugget(matrix)
-        shape = theta[..., None, X.shape[-1] + 1 :]
-
-        def derivatives(v: Array | None, weight: Array | None) -> Array:
-            columns = [spread(weighted(slope, weight), z, z, v), 2.0 * contract(matrix, v, weight)]
-            if shape.shape[-1]:
-                changes = self.shape_derivatives(backend.squared_distances(z, z), matrix, shape)
-                columns += [contract(change, v, weight) for change in changes]
-            return namespace(z).concat(columns, axis=-1)
 
         def along(tangent: Array, v: Array | None, weight: Array | None) -> Array:
             return -spread(weighted(slope, weight), z, tangent * rate, v)
 
-        return Gram(matrix, derivatives, along)
+        return Gram(*self._cross(theta, z, z, backend.add_nugget(matrix), slope), along)
+
+    def cross(self, theta: Array, A: Array, B: Array) -> Cross:
+        rate = self._rate(theta, A)
+        a, b = (A - A[..., :1, :]) * rate, (B - A[..., :1, :]) * rate
+        return self._cross(theta, a, b, *self._evaluate(theta, a, b))
 
     def pullback(self, theta: Array, A: Array, B: Array, weight: Array) -> Array:
         rate = self._rate(theta, A)
@@ -74,6 +70,21 @@ class Stationary(Kernel):
         rate = np.exp(-theta[:width]) * self.spectral_width(u**4, theta[width + 1 :])[:, None]
         amplitudes = np.exp(theta[width]) * np.sqrt(4 * u**3)
         return fourier_features(rate * rng.standard_normal((n, width)), amplitudes, rng)
+
+    def _cross(self, theta: Array, a: Array, b: Array, matrix: Array, slope: Array) -> Cross:
+        shape = theta[..., None, a.shape[-1] + 1 :]
+
+        def derivatives(v: Array | None, weight: Array | None) -> Array:
+            columns = [
+                spread(weighted(slope, weight), b, b, v, a),
+                2.0 * contract(matrix, v, weight),
+            ]
+            if shape.shape[-1]:
+                changes = self.shape_derivatives(backend.squared_distances(a, b), matrix, shape)
+                columns += [contract(change, v, weight) for change in changes]
+            return namespace(a).concat(columns, axis=-1)
+
+        return Cross(matrix, derivatives)
 
     def _rate(self, theta: Array, X: Array) -> Array:
         return self.stretch * namespace(theta).exp(-theta[..., None, : X.shape[-1]])
@@ -90,13 +101,18 @@ def fourier_features(frequencies: np.ndarray, std: Array, rng: Generator) -> Fea
     return lambda X: 2**0.5 * std * np.cos(X @ frequencies.T + phases)
 
 
-def spread(G: Array, z: Array, t: Array, v: Array | None) -> Array:
-    """Σⱼ Gᵢⱼ (zᵢ - zⱼ)(tᵢ - tⱼ) vⱼ for each column: expanded, it is one product with G."""
+def spread(G: Array, z: Array, t: Array, v: Array | None, left: Array = None) -> Array:
+    """Σⱼ Gᵢⱼ (zᵢ - zⱼ)(tᵢ - tⱼ) vⱼ for each column: expanded, it is one product with G.
+
+    If `t` is `z`, the rows i may be those of another matrix, `left`.
+    """
     xp = namespace(z)
     width = z.shape[-1]
     both = z * t
     basis = xp.concat([z[..., :1] ** 0, both, z, *([] if t is z else [t])], axis=-1)
     sums = ((basis if v is None else basis * v[..., None]).mT @ G.mT).mT
+    if left is not None and left is not z:
+        z, t, both = left, left, left * left
     z_sums = sums[..., width + 1 : 2 * width + 1]
     cross = 2.0 * z * z_sums if t is z else t * z_sums + z * sums[..., 2 * width + 1 :]
     return both * sums[..., :1] + sums[..., 1 : width + 1] - cross

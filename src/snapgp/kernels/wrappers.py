@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from snapgp import backend
 from snapgp.backend import Array, namespace
-from snapgp.kernels.base import Features, Gram, Kernel, Value
+from snapgp.kernels.base import Cross, Features, Gram, Kernel, Value
 from snapgp.kernels.composite import Composite
 from snapgp.kernels.declarations import per_column
 from snapgp.parameters import Data, Role
@@ -60,6 +60,9 @@ class On(Wrapper):
             return self._scatter(inner.along(tangent[..., self.index], v, weight), X)
 
         return inner._replace(along=along)
+
+    def cross(self, theta: Array, A: Array, B: Array) -> Cross:
+        return self.kernel.cross(theta, A[..., self.index], B[..., self.index])
 
     def pullback(self, theta: Array, A: Array, B: Array, weight: Array) -> Array:
         gradient = self.kernel.pullback(theta, A[..., self.index], B[..., self.index], weight)

@@ -14,6 +14,9 @@ class Gaussian:
 
     variance: Array = None
 
+    def on(self, data: Data, variance: Array) -> "Gaussian":
+        return Gaussian(variance)
+
     def declare(self, data: Data) -> list[Parameter]:
         if self.variance is not None:
             return []

@@ -1,8 +1,11 @@
 """The solver contract."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Protocol, TypeAlias
 
+import numpy as np
 from numpy.random import Generator
 
 from snapgp.backend import Array
@@ -10,11 +13,15 @@ from snapgp.kernels import Kernel
 from snapgp.means import Mean
 from snapgp.solvers.stencil import Direct, Stencil
 
+_SUBSET_FROM = 200  # rows
+_SUBSET_SHARE = 3
+
 
 class Sites(NamedTuple):
     """Gaussian observations of the function, which is all that a solver sees of a likelihood.
 
-    They hold variances rather than precisions, so that exact observations are finite.
+    They hold variances rather than precisions, so that exact observations are finite. A site that
+    says next to nothing has a large variance, and may then have a large value too.
     """
 
     values: Array  # (..., N)
@@ -82,14 +89,42 @@ class Posterior(Protocol):
     def leave_one_out(self) -> tuple[Array, Array]:
         """The mean and variance of each observation, given the others."""
 
+    def fitted(self) -> tuple[Array, Array]:
+        """The mean and variance of the function where each site observes it."""
 
-class Solver(Protocol):
-    name: str
 
+Conditioned: TypeAlias = tuple[Posterior, Callable[[bool], Probe]]
+
+
+@dataclass(frozen=True)
+class Solver(ABC):
+    """A dataclass whose fields are its settings."""
+
+    name: ClassVar[str]
+    batches: ClassVar[bool] = False  # whether θ may carry batch axes, and posteriors be `rescaled`
+
+    def bind(self, kernel: Kernel, mean: Mean, X: Array) -> "Solver":
+        """Ready for these rows, whatever θ and the sites. It may be bound again, to other rows.
+
+        A pairing that cannot work raises `ValueError` with the reason.
+        """
+        return self
+
+    def subset(self, X: Array) -> np.ndarray | None:
+        """Rows on which the search for θ should start because they cost less, if any."""
+        if len(X) < _SUBSET_FROM:
+            return None
+        return np.random.default_rng(0).permutation(len(X))[: len(X) // _SUBSET_SHARE]
+
+    @abstractmethod
     def check_size(self, n_rows: int, kernel: Kernel, n_draws: int) -> None:
         """Raise `TooLargeError` if the fit cannot be held in memory."""
 
-    def condition(
-        self, kernel: Kernel, mean: Mean, theta: Array, X: Array, sites: Sites
-    ) -> tuple[Posterior, Callable[[bool], Probe]]:
-        """The posterior, and a function that probes it, with the information matrix if asked."""
+    @abstractmethod
+    def prepare(
+        self, kernel: Kernel, mean: Mean, theta: Array, X: Array
+    ) -> Callable[[Sites], Conditioned]:
+        """The prior, as a function that a site rule calls with one set of sites after another.
+
+        It returns the posterior, and a function that probes it, with the information if asked.
+        """

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,9 @@ import numpy as np
 from snapgp import backend
 from snapgp.backend import Array, namespace
 from snapgp.kernels import Kernel
-from snapgp.kernels.base import STEP, steps
+from snapgp.kernels.base import STEP, Gram, steps
 from snapgp.means import Mean
-from snapgp.solvers.base import Posterior, Probe, Sites
+from snapgp.solvers.base import Conditioned, Posterior, Probe, Sites, Solver
 
 
 class DensePosterior(NamedTuple):
@@ -105,8 +106,17 @@ class DensePosterior(NamedTuple):
         return lambda X: prior(X) + (alphas @ self._cross(X)).T
 
     def leave_one_out(self) -> tuple[Array, Array]:
-        variances = 0.5 / backend.diagonal(backend.half_inverse(self.factor))
+        variances = 1.0 / backend.inverse_diagonal(self.factor)
         return self.sites.values - self.alpha * variances, self.gain * variances
+
+    def fitted(self) -> tuple[Array, Array]:
+        noise = (
+            self.sites.variances
+            + backend.FLOOR
+            + namespace(self.alpha).asarray(self.extra_jitter)[..., None]
+        )
+        variances = noise * abs(1.0 - noise * backend.inverse_diagonal(self.factor))
+        return self.sites.values - noise * self.alpha, self.gain * variances
 
     def _covariance(self, A: Array, B: Array) -> Array:
         return backend.add_into(
@@ -128,8 +138,9 @@ class DensePosterior(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Dense:
+class Dense(Solver):
     name = "dense"
+    batches = True
 
     def check_size(self, n_rows: int, kernel: Kernel, n_draws: int) -> None:
         n_matrices = 2 * sum(1 for _ in kernel.nodes()) + 4 + n_draws
@@ -139,11 +150,16 @@ class Dense:
             "Fit on fewer rows.",
         )
 
-    def condition(
-        self, kernel: Kernel, mean: Mean, theta: Array, X: Array, sites: Sites
-    ) -> tuple[Posterior, Callable[[bool], Probe]]:
+    def prepare(
+        self, kernel: Kernel, mean: Mean, theta: Array, X: Array
+    ) -> Callable[[Sites], Conditioned]:
+        return partial(self._condition, kernel, mean, theta, X, kernel.gram(theta, X))
+
+    def _condition(
+        self, kernel: Kernel, mean: Mean, theta: Array, X: Array, gram: Gram, sites: Sites
+    ) -> Conditioned:
         xp = namespace(X)
-        gram, variances = kernel.gram(theta, X), sites.variances + backend.FLOOR
+        variances = sites.variances + backend.FLOOR
         observe, spread = sites.stencil.observe, sites.stencil.spread
 
         def covariance() -> Array:

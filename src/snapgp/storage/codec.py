@@ -11,12 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from snapgp import kernels, means, priors
+from snapgp import kernels, likelihoods, means, priors, solvers
 from snapgp.gp import Setup
 from snapgp.inference.diagnostics import Diagnostics
 from snapgp.inference.options import Options
 from snapgp.parameters import Scaling, SoftLog, Warp
-from snapgp.solvers import Dense
 from snapgp.tables import Column, Sample, Schema
 
 
@@ -30,10 +29,12 @@ def _classes(module: Any, base: type, prefix: str) -> dict[str, type]:
 
 
 # These names, and the classes' field names, are part of the file format.
-_RECORDS = (Column, Schema, Sample, Scaling, Warp, SoftLog, Setup, Dense, Options, Diagnostics)
+_RECORDS = (Column, Schema, Sample, Scaling, Warp, SoftLog, Setup, Options, Diagnostics)
 _KNOWN: dict[str, type] = {
     **{record.__name__: record for record in _RECORDS},
     **_classes(kernels, kernels.Kernel, "kernels."),
+    **_classes(solvers, solvers.Solver, ""),
+    **_classes(likelihoods, object, "likelihoods."),
     **_classes(means, means.Mean, "means."),
     **_classes(priors, priors.Prior, "priors."),
 }

@@ -12,7 +12,7 @@ import safetensors.numpy
 from snapgp import __version__, backend
 from snapgp.storage import codec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _READERS = {"model": "snapgp.load", "optimiser": "snapgp.Optimizer.load"}
 
 T = TypeVar("T")

@@ -14,11 +14,10 @@ class Sample(NamedTuple):
     rows: np.ndarray  # their positions in what the user passed
     n_dropped: int = 0
     gradients: np.ndarray | None = None  # of y in X, and NaN where not observed
+    per_row: np.ndarray | None = None  # what the likelihood needs beside y: exposure or censoring
 
     def take(self, keep: np.ndarray) -> "Sample":
-        noise = None if self.noise_variance is None else self.noise_variance[keep]
-        gradients = None if self.gradients is None else self.gradients[keep]
-        return Sample(self.X[keep], self.y[keep], noise, self.rows[keep], self.n_dropped, gradients)
+        return Sample._make(part[keep] if isinstance(part, np.ndarray) else part for part in self)
 
     def copies(self, noise_variance: float | None) -> np.ndarray | None:
         """For each row, the first row that it copies; None if every row should count.
@@ -60,7 +59,8 @@ class Sample(NamedTuple):
         if self.gradients is not None or more.gradients is not None:
             parts = (np.nan * s.X if s.gradients is None else s.gradients for s in (self, more))
             gradients = np.concatenate(list(parts))
-        return Sample(X, y, noise, rows, self.n_dropped + more.n_dropped, gradients)
+        per_row = None if self.per_row is None else np.r_[self.per_row, more.per_row]
+        return Sample(X, y, noise, rows, self.n_dropped + more.n_dropped, gradients, per_row)
 
 
 def _first_occurrences(X: np.ndarray) -> np.ndarray | None:

@@ -1,0 +1,1 @@
+"""Models and kernels that are fitted by autodiff. They need PyTorch."""

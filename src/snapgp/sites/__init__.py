@@ -1,0 +1,1 @@
+"""Rules that turn a likelihood into Gaussian sites."""
