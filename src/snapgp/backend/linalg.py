@@ -84,6 +84,26 @@ def solve_upper(factor: Array, rows: Array) -> Array:
     return _solve_triangular(factor, rows, transposed=True)
 
 
+def multiply_lower(factor: Array, rows: Array) -> Array:
+    """L applied to each of the `rows`, in half the time of a full product."""
+    if not is_numpy(factor) or factor.ndim > 2 or rows.ndim != 2:
+        return rows @ factor.mT
+    return blas.dtrmm(1.0, factor.T, rows.T, trans_a=True).T
+
+
+def invert_lower(factor: Array) -> Array:
+    if is_numpy(factor) and factor.ndim == 2:
+        return lapack.dtrtri(factor.T)[0].T
+    identity = add_diagonal(namespace(factor).zeros_like(factor), 1.0)
+    return solve_upper(factor, identity)
+
+
+def pivots(A: np.ndarray, least: float) -> np.ndarray:
+    """Rows of `A`, each with the most variance given those before it, until that is `least`."""
+    _, order, rank, _ = lapack.dpstrf(A, tol=least)
+    return order[: rank if A.diagonal().max() > least else 0] - 1
+
+
 def cholesky_solve(factor: Array, v: Array) -> Array:
     """(L Lᵀ)⁻¹ v."""
     if not is_numpy(factor):
@@ -114,8 +134,8 @@ def inverse_diagonal(factor: Array) -> Array:
     """The diagonal of (L Lᵀ)⁻¹, in half the time of the whole."""
     if not is_numpy(factor) or factor.ndim > 2:
         return 2.0 * diagonal(half_inverse(factor))
-    root = lapack.dtrtri(factor.T)[0]
-    return np.einsum("ij,ij->i", root, root)
+    root = invert_lower(factor)
+    return np.einsum("ij,ij->j", root, root)
 
 
 def solve(A: Array, v: Array) -> Array:
