@@ -12,6 +12,7 @@ _HOMES = {
     "MultiOutputGP": "estimators.multioutput",
     "DeepGPRegressor": "deep.regressor",
     "GPLVM": "deep.gplvm",
+    "GPRegressionNetwork": "deep.network",
     "fit_many": "estimators.many",
     "load": "estimators.loading",
     "compare": "estimators.functions",

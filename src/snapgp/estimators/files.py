@@ -5,9 +5,12 @@ So it is small, and its predictions do not change when the shipped weights do.
 
 from typing import Any
 
+import numpy as np
+
 from snapgp import backend
 from snapgp.estimators.fits import Fit
-from snapgp.gp import Component, Mixture
+from snapgp.gp import Component, mixture_of
+from snapgp.sites import Natural
 from snapgp.tables import Sample, Schema
 
 
@@ -16,6 +19,8 @@ def describe(fit: Fit) -> dict[str, Any]:
     for c in fit.mixture.components:
         thetas = {"mode": c.mode, "draws": c.draws, "chains": c.chains, "origins": c.origins}
         full = {name: c.model.space.expand(t) for name, t in thetas.items() if t is not None}
+        if not c.model.gaussian:
+            full["sites"] = np.array([posterior.sites for posterior in c.posteriors])  # type: ignore[attr-defined]
         components.append({"setup": c.setup, "weight": c.weight, **full})
     parts = {"sample": fit.sample, "diagnostics": fit.diagnostics, "copies": fit.copies}
     return {**parts, "components": components}
@@ -30,9 +35,13 @@ def restore(schema: Schema, sample: Sample, diagnostics: Any, copies: Any, compo
         chains = model.space.restore(saved["chains"]) if "chains" in saved else None
         origins = model.space.restore(saved["origins"]) if "origins" in saved else None
         with backend.blas_threads(len(modelled.y)):
-            posteriors, _ = model.condition(draws if origins is None else origins)
+            if model.gaussian:
+                posteriors, _ = model.condition(draws if origins is None else origins)
+            else:
+                pairs = zip(draws, saved["sites"], strict=True)
+                posteriors = [model.with_sites(theta, Natural(*sites)) for theta, sites in pairs]
         if origins is not None:
             posteriors = model.rescale(posteriors, origins, draws)
         parts = (saved["setup"], model, mode, draws, posteriors, saved["weight"], chains, origins)
         restored.append(Component(*parts))
-    return Fit(sample, Mixture(restored), diagnostics, copies)
+    return Fit(sample, mixture_of(restored), diagnostics, copies)

@@ -16,12 +16,14 @@ def infer(
 ) -> Any:
     """The posterior over hyperparameters; a list of them if `y` has several columns.
 
-    It takes the arguments of `GPRegressor`, and `noise_variance` may hold one value per row.
+    It takes the arguments of `GPRegressor` and its `fit`; `noise_variance` may be per row.
     """
     per_row = (
         options.pop("noise_variance") if hasattr(options.get("noise_variance"), "__len__") else None
     )
-    return hyperparameters_of(fit_table(X, y, Options(kernel, inference, **options), per_row)[1])
+    rest = {name: options.pop(name, None) for name in ("gradients", "exposure", "censored")}
+    _, fits = fit_table(X, y, Options(kernel, inference, **options), per_row, **rest)
+    return hyperparameters_of(fits)
 
 
 def compare(*models: Any, **named: Any) -> Summary:

@@ -7,7 +7,14 @@ from typing import Any
 import snapgp
 from snapgp.storage import container
 
-_ESTIMATORS = ("GPRegressor", "GPClassifier", "MultiOutputGP", "DeepGPRegressor", "GPLVM")
+_ESTIMATORS = (
+    "GPRegressor",
+    "GPClassifier",
+    "MultiOutputGP",
+    "DeepGPRegressor",
+    "GPLVM",
+    "GPRegressionNetwork",
+)
 
 
 def load(path: str | os.PathLike[str], custom: Sequence[Any] = ()) -> Any:

@@ -33,17 +33,26 @@ def sample_functions(mixture: Mixture, n_samples: int, rng: np.random.Generator)
     parts = []
     for draw in np.unique(chosen):
         (c, posterior), samples = draws[draw], np.flatnonzero(chosen == draw)
-        paths = posterior.sample_paths(len(samples), anchors(c, rng), _N_FEATURES, rng)
-        parts.append((c.setup, samples, paths))
+        parts.append((c.setup, samples, paths(c, posterior, len(samples), rng)))
 
     def function(X: np.ndarray) -> np.ndarray:
         values = np.empty((len(X), n_samples))
-        for start in range(0, len(X), _CHUNK_ROWS):
-            rows = slice(start, start + _CHUNK_ROWS)
-            for setup, samples, paths in parts:
-                warped = setup.scaling.outputs(paths(setup.scaling.inputs(X[rows])))
-                values[rows, samples] = setup.warp.inverse(warped)
+        for setup, samples, path in parts:
+            values[:, samples] = setup.warp.inverse(setup.scaling.outputs(path(X)))
         return values + mixture.given(X)[:, None]
+
+    return function
+
+
+def paths(
+    component: Component, posterior: Posterior, n_samples: int, rng: np.random.Generator
+) -> Function:
+    """Samples in model units, as a function of rows in the user's."""
+    path = posterior.sample_paths(n_samples, anchors(component, rng), _N_FEATURES, rng)
+
+    def function(X: np.ndarray) -> np.ndarray:
+        Z = component.setup.scaling.inputs(X)
+        return np.vstack([path(Z[i : i + _CHUNK_ROWS]) for i in range(0, len(Z), _CHUNK_ROWS)])
 
     return function
 

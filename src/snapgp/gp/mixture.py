@@ -10,6 +10,7 @@ from snapgp import backend
 from snapgp.backend import Array
 from snapgp.gp.setup import Component
 from snapgp.parameters import Warp
+from snapgp.tables import Column
 
 _CHUNK_ELEMENTS = 2**18  # draws x rows held at once
 
@@ -47,6 +48,23 @@ class Mixture(NamedTuple):
     """Rows `X` are encoded but not scaled. Results do not depend on how they are chunked."""
 
     components: Sequence[Component]
+
+    def with_rows(self, per_row: np.ndarray | None) -> "Mixture":
+        return self
+
+    def reading(self, columns: Sequence[Column]) -> "Mixture":
+        """Able to predict at the texts that are new in `columns`."""
+        return Mixture([component.reading(columns) for component in self.components])
+
+    def sample_functions(self, n_samples: int, rng: np.random.Generator) -> Callable:
+        from snapgp.gp.functions import sample_functions
+
+        return sample_functions(self, n_samples, rng)
+
+    def gradients(self, X: np.ndarray, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
+        from snapgp.gp.functions import gradients
+
+        return gradients(self, X, include_noise)
 
     def mean(self, X: np.ndarray) -> np.ndarray:
         if any(type(c.setup.warp) is not Warp for c in self.components):
@@ -116,17 +134,30 @@ class Mixture(NamedTuple):
         return rng.choice(len(weights), size, p=weights / weights.sum())
 
     def leave_one_out(self, X: np.ndarray, y: np.ndarray) -> LeaveOneOut:
+        given = self.given(X)
+        normals = self._left_out(y - given)
+        mean, variance = _pool(normals)
+        return LeaveOneOut(mean + given, variance, _pool_density(normals, y - given))
+
+    def leave_one_out_cdf(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+        y = y - self.given(X)
+        scores = [
+            (n.weight, (n.warp.forward(y) - n.mean) / np.sqrt(n.variance))
+            for n in self._left_out(y)
+        ]
+        return np.sum([(weight * special.ndtr(z)).sum(axis=0) for weight, z in scores], axis=0)
+
+    def _left_out(self, y: np.ndarray) -> list[_Normals]:
         """On the training rows. Draws are reweighted to forget the row that is left out."""
-        given, normals = self.given(X), []
+        normals = []
         for c in self.components:
             pairs = [posterior.leave_one_out() for posterior in c.posteriors]
             draws = _normals(
                 c, *(np.vstack(parts)[:, : len(y)] for parts in zip(*pairs, strict=True))
             )
-            weights = special.softmax(-draws.log_density(y - given), axis=0)
+            weights = special.softmax(-draws.log_density(y), axis=0)
             normals.append(draws._replace(weight=c.weight * weights))
-        mean, variance = _pool(normals)
-        return LeaveOneOut(mean + given, variance, _pool_density(normals, y - given))
+        return normals
 
     def given(self, X: np.ndarray) -> np.ndarray:
         return self.components[0].setup.mean.given(X)

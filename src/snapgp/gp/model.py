@@ -75,6 +75,10 @@ class Model:
         """Whether the sites are `y` and its noise, and need no rule."""
         return True
 
+    def precise(self) -> "Model":
+        """From now on smooth enough in θ for an optimiser or for finite differences."""
+        return self
+
     def evaluate(self, theta: Array) -> Evaluation:
         posterior, probe = self._condition(theta)
         if self.space.free is not None:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from snapgp.gp.assembly import latent_model
 from snapgp.gp.model import Model
 from snapgp.kernels import Kernel
 from snapgp.kernels.binding import bind_to_table
-from snapgp.likelihoods import Gaussian, WithGradients
+from snapgp.likelihoods import Gaussian, Likelihood, WithGradients
 from snapgp.means import Given, Mean
 from snapgp.parameters import Data, Prior, Scaling, Warp
 from snapgp.solvers import Posterior, Solver, Stencil
@@ -26,11 +27,22 @@ class Setup(NamedTuple):
     noise_variance: float | None = None
     priors: Mapping[str, Prior] | None = None
     warp: Warp = Warp()
-    likelihood: Gaussian = Gaussian()
+    likelihood: Gaussian | Likelihood = Gaussian()
+    approximation: str = "auto"
+    monotonic: Mapping[str | int, int] | None = None
 
     def model(self, sample: Sample, columns: Sequence[Column]) -> Model:
-        y = self.scaling.targets(self.warp.forward(sample.y - self.mean.given(sample.X)))
+        y = self.scaling.targets(self.latent_guess(sample))
         data = Data(self.scaling.inputs(np.asfortranarray(sample.X)), y, self.scaling, columns)
+        if self.monotonic or sample.gradients is not None:
+            rough = any(node.roughness == 1 for node in self.kernel.nodes())
+            if rough or isinstance(self.mean, Given):
+                raise ValueError(
+                    "Gradients and monotonic= need a differentiable kernel and a built-in mean."
+                )
+        if isinstance(self.likelihood, Likelihood):
+            return latent_model(self, self.likelihood, sample, data)
+
         noise = self.noise_variance if sample.noise_variance is None else sample.noise_variance
         variance = None if noise is None else noise / self.scaling.y_variance
         likelihood = self.likelihood.on(data, variance)
@@ -38,14 +50,27 @@ class Setup(NamedTuple):
         if sample.gradients is None:
             return Model.of(kernel, self.mean, likelihood, self.solver, data, self.priors)
 
-        if isinstance(self.mean, Given) or any(node.roughness == 1 for node in kernel.nodes()):
-            raise ValueError("Gradients need a differentiable kernel and a built-in mean.")
         rows, entries = np.nonzero(~np.isnan(sample.gradients))
         slopes = (sample.gradients * self.scaling.x_scale / self.scaling.y_scale)[rows, entries]
         likelihood = WithGradients(likelihood.variance, n_values=len(y), columns=entries)
         model = Model.of(kernel, self.mean, likelihood, self.solver, data, self.priors)
-        stencil, points = Stencil.of(data.X, rows, entries)
+        stencil, points = Stencil.of(data.X, data.X[rows], entries)
         return replace(model, X=points, y=np.r_[y, slopes], stencil=stencil)
+
+    @property
+    def rule(self) -> str:
+        if self.approximation != "auto":
+            return self.approximation
+        if self.solver.name == "inducing":  # it gives a bound, which only this rule keeps one
+            return "variational"
+        return "ep" if self.monotonic else getattr(self.likelihood, "rule", "ep")
+
+    def latent_guess(self, sample: Sample) -> np.ndarray:
+        """What each row alone says of the GP's value, before scaling."""
+        y = sample.y
+        if isinstance(self.likelihood, Likelihood):
+            y = np.atleast_2d(self.likelihood.on(sample).guess(y)[0])[0]
+        return self.warp.forward(y - self.mean.given(sample.X))
 
 
 class Component(NamedTuple):

@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from snapgp.gp import Evaluation, Setup
+from snapgp.gp import Evaluation, Latents, Setup
+from snapgp.likelihoods import Censored
 
 
 @dataclass
@@ -28,6 +30,13 @@ class Diagnostics:
     n_dropped: int = 0  # rows with missing values
     n_copies: int = 0  # exact copies of another row, which count once
     notes: list[str] = field(default_factory=list)
+    likelihood: str = "Gaussian"
+    approximation: str | None = None  # the site rule
+
+    @cached_property
+    def outliers(self) -> list[int]:
+        """The positions of rows with wild values. They are sought when first asked for."""
+        return vars(self).get("find_outliers", list)()
 
     def accept(self, value: float) -> None:
         if not self.trace or value > self.trace[-1]:
@@ -35,6 +44,11 @@ class Diagnostics:
 
     def record(self, setup: Setup, y: np.ndarray, mode: Evaluation) -> None:
         jacobian = setup.warp.log_slope(y).sum() - len(y) * math.log(setup.scaling.y_scale)
+        if isinstance(mode.posterior, Latents):
+            jacobian, self.approximation = -mode.posterior.log_unit, setup.rule
+            self.converged &= mode.posterior.settled
+            plain = setup.monotonic and repr(setup.likelihood) == repr(Censored())
+            self.likelihood = "Gaussian" if plain else type(setup.likelihood).__name__
         self.solver = setup.solver.name
         self.log_posterior = float(mode.value)
         self.log_evidence = float(mode.posterior.log_evidence + jacobian)

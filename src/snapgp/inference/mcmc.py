@@ -34,7 +34,7 @@ def sample(
             change = 2 * (probability.mean() - _TARGET_ACCEPTANCE) / math.sqrt(1 + index)
             angle = min(angle * math.exp(change), 1.0)
             visited.append(chains.noise)
-        q, noise = _refit(q, np.concatenate(visited[2:]))
+        q, noise = refit(q, np.concatenate(visited[2:]))
         chains = Chains.at(model, q, noise[-_CHAINS:])
 
     length, kept = max(_MIN_LENGTH, math.ceil(n_draws / _CHAINS)), []
@@ -43,12 +43,16 @@ def sample(
             chains, _ = _move(model, q, chains, angle, rng)
             kept.append(chains.theta)
         draws = np.stack(kept, axis=1)
-        r_hat, ess = convergence(draws)
-        diagnostics.r_hat, diagnostics.ess = float(r_hat.max()), float(ess.min())
-        diagnostics.converged = diagnostics.r_hat < _GOOD_R_HAT and diagnostics.ess > _GOOD_ESS
-        if diagnostics.converged:
+        if agree(draws, diagnostics):
             break
     return draws
+
+
+def agree(draws: np.ndarray, diagnostics: Diagnostics) -> bool:
+    r_hat, ess = convergence(draws)
+    diagnostics.r_hat, diagnostics.ess = float(r_hat.max()), float(ess.min())
+    diagnostics.converged = diagnostics.r_hat < _GOOD_R_HAT and diagnostics.ess > _GOOD_ESS
+    return diagnostics.converged
 
 
 def convergence(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +71,7 @@ def _move(
     return transition(model, q, chains, angle * rng.uniform(0.6, 1.2, _CHAINS), n_steps, rng)
 
 
-def _refit(q: SkewedNormal, noise: np.ndarray) -> tuple[SkewedNormal, np.ndarray]:
+def refit(q: SkewedNormal, noise: np.ndarray) -> tuple[SkewedNormal, np.ndarray]:
     """`q` moved towards the moments of what the chains visited, and those points in its terms."""
     size = noise.shape[1]
     mean = noise.mean(axis=0)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapgp.gp import Evaluation, Model
-from snapgp.inference import mcmc, reference
+from snapgp.gp import Evaluation, LatentModel, Model
+from snapgp.inference import latent_mcmc, mcmc, reference
 from snapgp.inference.amortized import Peak, find_mode, polish
 from snapgp.inference.diagnostics import Diagnostics
 from snapgp.inference.draws import amortized_posterior, checked_draws, draw
@@ -29,7 +29,8 @@ class Job(NamedTuple):
         return find_mode(self.model, self.weights, self.diagnostics, self.start)
 
     def exact_peak(self) -> Peak:
-        return polish(self.model, self.peak(), self.diagnostics, tolerance=1e-3)
+        peak = self.peak()
+        return polish(self.model.precise(), peak, self.diagnostics, tolerance=1e-3)
 
 
 class Estimate(NamedTuple):
@@ -61,13 +62,13 @@ def amortized_map(job: Job) -> Estimate:
 
 
 def fixed(job: Job) -> Estimate:
-    return Estimate.point(job.model.evaluate(job.model.space.stated()))
+    return Estimate.point(job.model.precise().evaluate(job.model.space.stated()))
 
 
 def lbfgs(job: Job) -> Estimate:
     start = job.model.space.start if job.start is None else job.start
     rng = generator(job.random_state)
-    return Estimate.point(optimise_with_restarts(job.model, start, rng, job.diagnostics))
+    return Estimate.point(optimise_with_restarts(job.model.precise(), start, rng, job.diagnostics))
 
 
 def laplace(job: Job) -> Estimate:
@@ -83,6 +84,9 @@ def advi(job: Job) -> Estimate:
 def markov_chains(job: Job) -> Estimate:
     peak, rng = job.exact_peak(), generator(job.random_state)
     q = amortized_posterior(job.model, job.weights, peak)
+    if isinstance(job.model, LatentModel):
+        found = latent_mcmc.sample(job.model, q, peak.evaluation, job.n_draws, rng, job.diagnostics)
+        return Estimate(peak.evaluation, *found)
     chains = mcmc.sample(job.model, q, job.n_draws, rng, job.diagnostics)
     flat = chains.reshape(-1, chains.shape[-1])
     draws = flat[np.linspace(len(flat) - 1, 0, job.n_draws, endpoint=False).astype(int)]

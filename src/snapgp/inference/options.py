@@ -10,8 +10,10 @@ import numpy as np
 from snapgp.gp import Setup
 from snapgp.inference.solver_choice import choose
 from snapgp.kernels import Kernel
+from snapgp.likelihoods import Censored, Gaussian, Likelihood, as_likelihood
 from snapgp.means import Mean, as_mean
 from snapgp.parameters import Prior, Scaling, Warp
+from snapgp.sites import RULES
 from snapgp.solvers import Dense, Solver
 from snapgp.tables import Sample, Schema
 
@@ -19,7 +21,7 @@ from snapgp.tables import Sample, Schema
 class Options(NamedTuple):
     kernel: str | Kernel = "matern52"
     inference: Any = "bayes"
-    likelihood: str = "gaussian"
+    likelihood: Any = "gaussian"
     solver: str | Solver = "auto"
     noise_variance: float | None = None
     n_draws: int = 16
@@ -33,8 +35,12 @@ class Options(NamedTuple):
     device: str = "cpu"
 
     def check(self) -> None:
-        if self.likelihood != "gaussian":
-            raise ValueError(f"likelihood must be 'gaussian', not {self.likelihood!r}.")
+        if self.approximation not in ("auto", *RULES):
+            raise ValueError(
+                f"approximation must be one of {['auto', *RULES]}, not {self.approximation!r}."
+            )
+        if not isinstance(self.monotonic, Mapping | None):
+            raise ValueError(f"monotonic must map columns to 1 or -1, not be {self.monotonic!r}.")
         if not isinstance(self.n_draws, int | np.integer) or self.n_draws < 1:
             raise ValueError(f"n_draws must be a positive whole number, not {self.n_draws!r}.")
         noise = self.noise_variance
@@ -47,16 +53,28 @@ class Options(NamedTuple):
     def setup(
         self, kernel: Kernel, sample: Sample, schema: Schema, warp: Warp | None = None
     ) -> Setup:
-        mean, warp = as_mean(self.mean), warp or Warp()
+        likelihood, identity = self.observation_model(), Scaling.identity(len(schema.columns))
+        parts = (self.priors, warp or Warp(), likelihood, self.approximation, self.monotonic)
+        setup = Setup(kernel, as_mean(self.mean), Dense(), identity, self.noise_variance, *parts)
         if self.normalize:
-            y = warp.forward(sample.y - mean.given(sample.X))
-            scaling = Scaling.learn(sample.X, y, schema.columns, mean.centers_y)
-        else:
-            scaling = Scaling.identity(len(schema.columns))
-        setup = Setup(kernel, mean, Dense(), scaling, self.noise_variance, self.priors, warp)
+            y = setup.latent_guess(sample)
+            y = likelihood.typical(y) if isinstance(likelihood, Likelihood) else y
+            setup = setup._replace(
+                scaling=Scaling.learn(sample.X, y, schema.columns, setup.mean.centers_y)
+            )
         return setup._replace(
             solver=choose(self.solver, self.device, setup, sample, schema.columns)
         )
+
+    def observation_model(self) -> Gaussian | Likelihood:
+        likelihood = as_likelihood(self.likelihood)
+        if isinstance(likelihood, Gaussian):
+            if likelihood.variance is not None:
+                raise ValueError(
+                    "Give a known noise as noise_variance=, not inside the likelihood."
+                )
+            return Censored() if self.monotonic else likelihood  # with no limits, it is Gaussian
+        return likelihood
 
 
 def generator(random_state: Any) -> np.random.Generator:

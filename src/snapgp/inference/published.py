@@ -92,6 +92,8 @@ def _check(name: str, schema: Schema, options: Options) -> None:
     chosen = own if options.kernel == Options().kernel else options.kernel
     if chosen == "auto" or repr(as_kernel(chosen)) != repr(own):
         problem = f"kernel={options.kernel!r}: its kernel is {own!r}"
+    elif options.likelihood != "gaussian" or options.monotonic:
+        problem = "another likelihood or monotonic=: it was trained on Gaussian noise"
     elif options.priors:
         problem = "priors: it cannot change the one that it was trained with"
     elif isinstance(means.as_mean(options.mean), means.Linear):

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from snapgp.backend import Array, namespace
-from snapgp.parameters import Data, Parameter, Role
+from snapgp.likelihoods.base import noise_parameter
+from snapgp.parameters import Data, Parameter
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +21,7 @@ class Gaussian:
     def declare(self, data: Data) -> list[Parameter]:
         if self.variance is not None:
             return []
-        unit = data.scaling.y_variance
-        return [Parameter("noise_variance", Role.NOISE, -2.0, 2.0, unit=unit, power=2)]
+        return [noise_parameter(data)]
 
     def variances(self, theta: Array) -> tuple[Array, Array | None]:
         """The noise variance of the rows (..., N or 1), and its derivative in θ (..., 1, 1)."""

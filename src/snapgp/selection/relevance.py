@@ -2,26 +2,31 @@
 
 import numpy as np
 
-from snapgp.gp import Mixture
+from snapgp.gp import LatentMixture, Mixture
+from snapgp.likelihoods import Softmax
 from snapgp.parameters import SoftLog
 
 _ROWS = 256
 
 
-def relevance(mixture: Mixture, X: np.ndarray) -> np.ndarray:
+def relevance(mixture: Mixture | LatentMixture, X: np.ndarray) -> np.ndarray:
     """Shares, summing to one, of the squared change in the mean when one column is shuffled."""
+    classes = isinstance(mixture.components[0].setup.likelihood, Softmax)
+    predict = mixture.probabilities if classes else mixture.mean  # type: ignore[union-attr]
     rng = np.random.default_rng(0)
     rows, donors = (X[rng.permutation(np.resize(rng.permutation(len(X)), _ROWS))] for _ in range(2))
-    mean = mixture.mean(rows)
+    mean = predict(rows)
     swaps = (np.where(column, donors, rows) for column in np.eye(X.shape[1], dtype=bool))
-    changes = np.array([np.mean((mixture.mean(swapped) - mean) ** 2) for swapped in swaps])
+    changes = np.array([np.mean((predict(swapped) - mean) ** 2) for swapped in swaps])
     return changes / (changes.sum() or 1.0)
 
 
-def describe(mixture: Mixture, shares: dict[str | int, float]) -> str:
+def describe(mixture: Mixture | LatentMixture, shares: dict[str | int, float]) -> str:
     lines = []
     for c in mixture.components:
         target = "  on a log scale of y" if isinstance(c.setup.warp, SoftLog) else ""
+        if not (c.model.gaussian or c.setup.monotonic):
+            target = f"  with the {type(c.setup.likelihood).__name__} likelihood"
         lines.append(f"{c.weight:4.0%}  {c.model.kernel.show(values=False)}{target}")
         periods = [p for p in c.model.space.parameters if p.name.endswith("period")]
         values = c.values()

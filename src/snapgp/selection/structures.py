@@ -10,6 +10,7 @@ from snapgp.inference.amortized import climb, find_mode
 from snapgp.inference.diagnostics import Diagnostics
 from snapgp.inference.options import Options
 from snapgp.kernels import Kernel
+from snapgp.likelihoods.base import log_normal
 from snapgp.networks.attention import Weights
 from snapgp.parameters import Role, Warp
 from snapgp.tables import Sample, Schema
@@ -23,6 +24,7 @@ class Candidate(NamedTuple):
     mode: np.ndarray
     log_evidence: float  # of the structure, with θ integrated out by Laplace's method
     log_densities: np.ndarray  # of each row, given the others
+    scores: np.ndarray  # each row's standardised residual, likewise
 
 
 @dataclass
@@ -49,10 +51,13 @@ class Search:
         scaling, y, probe = setup.scaling, self.sample.y, peak.reading.probe
         jacobian = warp.log_slope(y) - np.log(scaling.y_scale)
         volume = 0.5 * np.linalg.slogdet(2 * np.pi * peak.reading.covariance)[1]
-        residuals, variances = probe.alpha / probe.precisions, 1 / probe.precisions
-        densities = jacobian - 0.5 * (residuals * probe.alpha + np.log(2 * np.pi * variances))
+        variances = 1 / probe.precisions[: len(y)]
+        residuals = probe.alpha[: len(y)] * variances
+        densities = jacobian + log_normal(residuals, variances)
         evidence = float(peak.evaluation.value + volume + jacobian.sum())
-        self.candidates.append(Candidate(setup, model, peak.evaluation.theta, evidence, densities))
+        scores = residuals / np.sqrt(variances)
+        mode = peak.evaluation.theta
+        self.candidates.append(Candidate(setup, model, mode, evidence, densities, scores))
         return self.candidates[-1]
 
     def on_rows(self, n_rows: int) -> "Search":

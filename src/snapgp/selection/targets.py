@@ -15,6 +15,8 @@ def promising_warp(search: Search) -> Warp | None:
     options, y = search.options, search.sample.y
     known_noise = options.noise_variance or search.sample.noise_variance is not None
     mean = search.candidates[0].setup.mean
+    if not search.candidates[0].model.gaussian:
+        return None
     if known_noise or options.priors or isinstance(mean, Given) or not mean.centers_y:
         return None
     low, high, std = y.min(), y.max(), y.std()

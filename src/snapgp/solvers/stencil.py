@@ -18,12 +18,10 @@ class Stencil(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def of(
-        cls, X: np.ndarray, rows: np.ndarray, columns: np.ndarray
-    ) -> tuple["Stencil", np.ndarray]:
-        """For the values at `X`, then derivatives at (`rows`, `columns`); also the points."""
-        signs = np.tile([1.0, -1.0], len(rows))
-        shifted = X[np.repeat(rows, 2)]
+    def of(cls, X: np.ndarray, at: np.ndarray, columns: np.ndarray) -> tuple["Stencil", np.ndarray]:
+        """For the values at `X`, then derivatives `at` rows along `columns`; also the points."""
+        signs = np.tile([1.0, -1.0], len(at))
+        shifted = np.repeat(at, 2, axis=0)
         shifted[np.arange(len(signs)), np.repeat(columns, 2)] += _STEP * signs
         owners = np.r_[np.arange(len(X)), len(X) + np.arange(len(signs)) // 2]
         return cls(owners, np.r_[np.ones(len(X)), signs / (2 * _STEP)]), np.r_[X, shifted]

@@ -18,6 +18,7 @@ def samples_of(
     noise_variance: Any = None,
     missing: str = "raise",
     gradients: Any = None,
+    per_row: np.ndarray | None = None,
 ) -> list[Sample]:
     """One sample for each column of `y`. `X` is already encoded."""
     if missing not in ("raise", "drop"):
@@ -32,7 +33,7 @@ def samples_of(
     samples = []
     for output in range(Y.shape[1]):
         variances = None if noise is None else noise[:, output].copy()
-        sample = Sample(X, Y[:, output].copy(), variances, np.arange(len(X)), 0, gradients)
+        sample = Sample(X, Y[:, output].copy(), variances, np.arange(len(X)), 0, gradients, per_row)
         if not complete:
             keep = np.isfinite(X).all(axis=1) & np.isfinite(sample.y)
             if not keep.any():
@@ -84,6 +85,21 @@ def read_variances(variances: Any, shape: tuple[int, ...]) -> np.ndarray:
         row, column = np.argwhere(~valid)[0]
         problem = f"The variance {values[row, column]} is negative or not finite"
         raise BadValueError(problem, row, "noise_variance")
+    return values
+
+
+def read_per_row(name: str, values: Any, n_rows: int) -> np.ndarray:
+    """`exposure` or `censored`, given once or for each row."""
+    values = as_array(values, name)
+    if values.shape not in ((), (n_rows,)):
+        raise ValueError(f"{name} has shape {values.shape}, but there are {n_rows} rows.")
+    values = as_numbers(np.broadcast_to(values, n_rows), name)
+    valid, wanted = np.isin(values, [-1, 0, 1]), "-1, 0 or 1"
+    if name == "exposure":
+        valid, wanted = np.isfinite(values) & (values > 0), "positive and finite"
+    if not valid.all():
+        row = int(valid.argmin())
+        raise BadValueError(f"The value {values[row]:g} is not {wanted}", row, name)
     return values
 
 
