@@ -54,7 +54,12 @@ class Estimate(NamedTuple):
 
 
 def solve(
-    product: Product, precondition: Product, rows: Array, tolerance: Array, ceiling: Array = None
+    product: Product,
+    precondition: Product,
+    rows: Array,
+    tolerance: Array,
+    ceiling: Array = None,
+    limit: int = _MAX_ITERATIONS,
 ) -> Solution:
     """Conjugate gradients. Each row stops by itself, so its result does not depend on the others.
 
@@ -66,7 +71,7 @@ def solve(
     errors = xp.vecdot(rows, directions)
     explained, active = 0.0 * errors, backend.constant(np.arange(len(rows)), rows)
     history: list[list[tuple[float, float]]] = [[] for _ in rows]
-    for _ in range(_MAX_ITERATIONS):
+    for _ in range(limit):
         scale = 1.0 + 0.0 * explained if ceiling is None else abs(ceiling - explained)
         going = errors > (tolerance * scale)[active]
         active, directions, errors = active[going], directions[going], errors[going]
@@ -74,6 +79,8 @@ def solve(
             return Solution(x, residuals, history)
         pushed = product(directions)
         steps = errors / xp.vecdot(directions, pushed)
+        if not (steps > 0).all():  # K is not positive definite, to rounding
+            break
         for row, error, step in zip(active.tolist(), errors.tolist(), steps.tolist(), strict=True):
             history[row].append((error, step))
         explained[active] += steps * errors
@@ -83,18 +90,24 @@ def solve(
         errors = xp.vecdot(left, downhill)
         directions = downhill + (errors / previous)[:, None] * directions
     raise np.linalg.LinAlgError(
-        f"Conjugate gradients did not converge in {_MAX_ITERATIONS} iterations, because the noise "
-        "is too small for this solver. Set noise_variance, or use another solver."
+        "Conjugate gradients did not converge, because the noise is too small for this solver. "
+        "Set noise_variance, or use another solver."
     )
 
 
-def estimate(product: Product, preconditioner: Preconditioner, y: Array, n_probes: int) -> Estimate:
+def estimate(
+    product: Product,
+    preconditioner: Preconditioner,
+    y: Array,
+    n_probes: int,
+    limit: int = _MAX_ITERATIONS,
+) -> Estimate:
     """The random numbers are the same on every call, so the result is a smooth function of K."""
     xp = namespace(y)
     z = preconditioner.sample(n_probes, np.random.default_rng(0))
     tolerances = backend.constant(np.array([_DATA_ERROR] + n_probes * [_PROBE_ERROR]), y)
     x, residuals, history = solve(
-        product, preconditioner.solve, xp.concat([y[None], z]), tolerances
+        product, preconditioner.solve, xp.concat([y[None], z]), tolerances, limit=limit
     )
     misfit = xp.vecdot(x[0], y + residuals[0])
     excess = float(np.mean([_log_quadrature(steps) for steps in history[1:]]))
