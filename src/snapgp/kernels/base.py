@@ -11,6 +11,7 @@ import numpy as np
 from snapgp import backend
 from snapgp.backend import Array, namespace
 from snapgp.kernels.declarations import STANDARD
+from snapgp.kernels.structure import ZERO, Factor, Modes
 from snapgp.parameters import Data, Parameter
 
 Value: TypeAlias = float | Sequence[float] | np.ndarray | None  # in the user's units
@@ -64,6 +65,8 @@ class Kernel(ABC):
     roughness = 0.0
     even: ClassVar[bool] = False  # whether its diagonal is known to be the same at every row
     learns: ClassVar[bool] = False  # whether it has weights to train before θ is inferred
+    separable: ClassVar[bool] = False  # whether it is a product over its columns
+    white: ClassVar[bool] = False  # whether its rows are independent
     reads = "number"  # or "category", or "any"
 
     @abstractmethod
@@ -102,6 +105,27 @@ class Kernel(ABC):
         factor, _ = backend.cholesky(lambda: self.gram(theta, anchors).matrix)
         weights = backend.solve_upper(factor, rng.standard_normal((n, len(anchors))))
         return lambda X: (weights @ self.matrix(theta, anchors, X)).T
+
+    def products(self, entries: list[int], columns: list[int]) -> list[list[Factor]]:
+        """As a sum of products, given where its θ and its columns are in the whole expression."""
+        if not self.separable:
+            return [[Factor(self, entries, columns)]]
+        single = self._bound([replace(p, size=p.size and 1) for p in self.parameters])
+        own = [[*entries[d : -1 : len(columns)], ZERO] for d in range(len(columns))]
+        own[0][-1] = entries[-1]
+        return [[Factor(single, own[d], [column]) for d, column in enumerate(columns)]]
+
+    def modes(self, theta: np.ndarray) -> Modes | None:
+        """On one column and for one θ: its state-space form, if it has one."""
+        return None
+
+    def log_spectrum(self, theta: np.ndarray, frequencies: np.ndarray) -> np.ndarray | None:
+        """For one θ: the log of its Fourier transform at rows of angular frequencies, if known."""
+        return None
+
+    def span(self, width: int) -> np.ndarray | None:
+        """If it has finite rank: rows whose covariances are a basis of its functions."""
+        return None
 
     def unpack(self, theta: Array) -> list[Array]:
         """Each hyperparameter's value, shaped to broadcast against rows and against matrices."""

@@ -5,14 +5,17 @@ import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import chain, product
 from typing import Self
 
+import numpy as np
 from numpy.random import Generator
 
 from snapgp import backend
 from snapgp.backend import Array
 from snapgp.kernels.base import Cross, Features, Gram, Kernel, weighted
 from snapgp.kernels.stationary import Stationary
+from snapgp.kernels.structure import Factor
 from snapgp.parameters import Data, Parameter, Role
 
 
@@ -44,6 +47,9 @@ class Composite(Kernel):
 
     def _features(self, theta: Array, anchors: Array, n: int, rng: Generator) -> list[Features]:
         return [k.features(t, anchors, n, rng) for k, t in self.split(theta)]
+
+    def _products(self, entries: list[int], columns: list[int]) -> list[list[list[Factor]]]:
+        return [k.products(own.tolist(), columns) for k, own in self.split(np.array(entries))]
 
     def _of_bound(self, parts: list[Kernel]) -> Self:
         even = all(part.even for part in parts)
@@ -85,6 +91,9 @@ class Sum(Composite):
     def features(self, theta: Array, anchors: Array, n: int, rng: Generator) -> Features:
         parts = self._features(theta, anchors, n, rng)
         return lambda X: reduce(operator.add, (part(X) for part in parts))
+
+    def products(self, entries: list[int], columns: list[int]) -> list[list[Factor]]:
+        return list(chain(*self._products(entries, columns)))
 
     def show(self, values: bool) -> str:
         return " + ".join(part.show(values) for part in self.parts)
@@ -136,6 +145,9 @@ class Product(Composite):
     def features(self, theta: Array, anchors: Array, n: int, rng: Generator) -> Features:
         parts = self._features(theta, anchors, n, rng)
         return lambda X: reduce(operator.mul, (part(X) for part in parts))
+
+    def products(self, entries: list[int], columns: list[int]) -> list[list[Factor]]:
+        return [list(chain(*terms)) for terms in product(*self._products(entries, columns))]
 
     def show(self, values: bool) -> str:
         texts = [

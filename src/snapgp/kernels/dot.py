@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from snapgp import backend
 from snapgp.backend import Array, namespace
 from snapgp.kernels.base import (
@@ -44,6 +46,9 @@ class Linear(Kernel):
     def pullback(self, theta: Array, A: Array, B: Array, weight: Array) -> Array:
         return weight.mT @ (A * self.unpack(theta)[0]) + 0.0 * B
 
+    def span(self, width: int) -> np.ndarray:
+        return np.eye(width)
+
 
 @dataclass(repr=False)
 class Polynomial(Kernel):
@@ -74,6 +79,9 @@ class Polynomial(Kernel):
             return backend.join([-along(X, v, weight), 2.0 * contract(matrix, v, weight)])
 
         return Gram(matrix, derivatives, along)
+
+    def span(self, width: int) -> np.ndarray | None:
+        return np.linspace(-1.0, 1.0, self.degree + 1)[:, None] if width == 1 else None
 
 
 def product_rule(G: Array | None, z: Array, t: Array, v: Array | None) -> Array:

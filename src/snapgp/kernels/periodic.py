@@ -5,12 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
+from scipy import special
 
 from snapgp import backend
 from snapgp.backend import Array, namespace
 from snapgp.kernels.base import Features, Gram, Kernel, Value, contract, weighted
 from snapgp.kernels.stationary import fourier_features, spread
+from snapgp.kernels.structure import Modes
 from snapgp.parameters import Data, Parameter
+
+_HARMONICS = np.arange(65)  # all but 1e-8 of the variance, down to a length-scale of 0.09
 
 
 @dataclass(repr=False)
@@ -24,6 +28,8 @@ class Periodic(Kernel):
     period: Value = None
     lengthscale: Value = None
     signal_variance: Value = None
+
+    separable = True
 
     def declare(self, data: Data) -> list[Parameter]:
         period, lengthscale, variance = super().declare(data)
@@ -65,6 +71,12 @@ class Periodic(Kernel):
         waves = fourier_features(frequencies, np.exp(theta[-1]), rng)
         return lambda X: waves(self._circles(theta, X))
 
+    def modes(self, theta: np.ndarray) -> Modes:
+        period, lengthscale, std = np.exp(theta)
+        waves = _HARMONICS > 0
+        shares = (1 + waves) * special.ive(_HARMONICS, max(lengthscale, 1e-3) ** -2)
+        return Modes(2j * math.pi / period * _HARMONICS, std**2 * shares[:, None], waves)
+
     def _circles(self, theta: Array, X: Array) -> Array:
         xp = namespace(X)
         period, lengthscale, _ = self.unpack(theta)
@@ -103,6 +115,9 @@ class Cosine(Kernel):
             return xp.concat([shift(X, v, weight), 2.0 * contract(matrix, v, weight)], axis=-1)
 
         return Gram(matrix, derivatives, lambda t, v, w: shift(t * theta[..., None, :-1], v, w))
+
+    def modes(self, theta: np.ndarray) -> Modes:
+        return Modes(2j * math.pi * theta[:1], np.exp(2.0 * theta[1:, None]), np.array([True]))
 
     def _wave(self, theta: Array, X: Array) -> Array:
         xp = namespace(X)

@@ -9,7 +9,8 @@ from numpy.random import Generator
 from snapgp import backend
 from snapgp.backend import Array, namespace
 from snapgp.kernels.base import Features, Gram, Kernel, Value, contract, weighted
-from snapgp.kernels.stationary import fourier_features
+from snapgp.kernels.stationary import Matern12, fourier_features
+from snapgp.kernels.structure import Modes
 from snapgp.parameters import Data, Parameter
 
 
@@ -21,6 +22,7 @@ class Separable(Kernel):
     signal_variance: Value = None
 
     even = True
+    separable = True
     exponent = 1.0
 
     @abstractmethod
@@ -92,6 +94,12 @@ class Exponential(Separable):
 
     def slope(self, step: Array) -> Array:
         return namespace(step).sign(step)
+
+    def modes(self, theta: np.ndarray) -> Modes:
+        return Matern12().modes(theta)
+
+    def log_spectrum(self, theta: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+        return Matern12().log_spectrum(theta, frequencies)
 
 
 @dataclass(repr=False)

@@ -40,6 +40,9 @@ class Constant(Similarity):
     def similarity(self, A: Array, B: Array) -> Array:
         return 1.0 + 0.0 * A[..., :, :1] + 0.0 * B[..., None, :, 0]
 
+    def span(self, width: int) -> np.ndarray:
+        return np.zeros((1, width))
+
 
 @dataclass(repr=False)
 class White(Similarity):
@@ -48,6 +51,7 @@ class White(Similarity):
     signal_variance: Value = None
 
     reads = "any"
+    white = True
 
     def similarity(self, A: Array, B: Array) -> Array:
         zeros = 0.0 * A[..., :, :1] + 0.0 * B[..., None, :, 0]

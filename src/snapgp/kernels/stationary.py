@@ -1,7 +1,9 @@
 """Kernels of the distance between rows, with one length-scale per column."""
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -10,6 +12,11 @@ from scipy import special
 from snapgp import backend
 from snapgp.backend import Array, namespace
 from snapgp.kernels.base import Cross, Features, Gram, Kernel, Value, contract, weighted
+from snapgp.kernels.structure import Modes
+
+# Of a rational spectrum fitted to the squared exponential; the covariances agree within 1.2e-5.
+_SE_POLES = np.array([1.92368 + 0.51376j, 1.88667 + 1.5766j, 1.79895 + 2.78688j])
+_SE_ZERO = 5.04403
 
 
 @dataclass(repr=False)
@@ -122,6 +129,8 @@ def spread(G: Array, z: Array, t: Array, v: Array | None, left: Array = None) ->
 class SE(Stationary):
     """The squared exponential, exp(-r²/2): infinitely smooth functions."""
 
+    separable = True
+
     def profile(self, r2: Array, log_variance: Array, shape: Array) -> tuple[Array, Array]:
         r2 *= -0.5
         r2 += log_variance
@@ -131,12 +140,42 @@ class SE(Stationary):
     def spectral_width(self, tail: np.ndarray, shape: np.ndarray) -> np.ndarray:
         return np.ones_like(tail)
 
+    def modes(self, theta: np.ndarray) -> Modes:
+        poles, every = _SE_POLES[:, None], np.r_[_SE_POLES, _SE_POLES.conj()]
+        others = np.where(every == poles, 1.0, every - poles) * (every + poles)
+        residues = (poles**2 + _SE_ZERO**2) ** 2 / others.prod(axis=1, keepdims=True)
+        residues *= np.exp(2.0 * theta[1]) / residues.real.sum()
+        return Modes(_SE_POLES * np.exp(-theta[0]), residues, np.ones(3, bool), exact=False)
+
+    def log_spectrum(self, theta: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+        squares = frequencies**2 @ np.exp(2.0 * theta[:-1])
+        width = len(theta) - 1
+        return 2.0 * theta[-1] + theta[:-1].sum() + 0.5 * (width * math.log(2 * math.pi) - squares)
+
+
+class Matern(Stationary):
+    """polynomial(r) exp(-r), where r is `stretch` times the scaled distance."""
+
+    polynomial: ClassVar[tuple[float, ...]]
+
+    def modes(self, theta: np.ndarray) -> Modes:
+        rate = self.stretch * np.exp(-theta[0])
+        powers = rate ** np.arange(len(self.polynomial))
+        return Modes.decaying(rate, np.exp(2.0 * theta[1]) * powers * self.polynomial)
+
+    def log_spectrum(self, theta: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+        nu, half = self.stretch**2 / 2, (len(theta) - 1) / 2
+        squares = frequencies**2 @ np.exp(2.0 * theta[:-1]) / (2 * nu)
+        constant = half * math.log(2 * math.pi / nu) + math.lgamma(nu + half) - math.lgamma(nu)
+        return 2.0 * theta[-1] + theta[:-1].sum() + constant - (nu + half) * np.log1p(squares)
+
 
 @dataclass(repr=False)
-class Matern12(Stationary):
+class Matern12(Matern):
     """exp(-r): continuous but nowhere differentiable functions."""
 
     roughness = 1.0
+    polynomial = (1.0,)
 
     def profile(self, r2: Array, log_variance: Array, shape: Array) -> tuple[Array, Array]:
         xp = namespace(r2)
@@ -146,11 +185,12 @@ class Matern12(Stationary):
 
 
 @dataclass(repr=False)
-class Matern32(Stationary):
+class Matern32(Matern):
     """Functions that are differentiable once."""
 
     roughness = 0.6
     stretch = 3**0.5
+    polynomial = (1.0, 1.0)
 
     def profile(self, r2: Array, log_variance: Array, shape: Array) -> tuple[Array, Array]:
         r = namespace(r2).sqrt(r2)
@@ -161,11 +201,12 @@ class Matern32(Stationary):
 
 
 @dataclass(repr=False)
-class Matern52(Stationary):
+class Matern52(Matern):
     """Functions that are differentiable twice."""
 
     roughness = 0.4
     stretch = 5**0.5
+    polynomial = (1.0, 1.0, 1 / 3)
 
     def profile(self, r2: Array, log_variance: Array, shape: Array) -> tuple[Array, Array]:
         r = namespace(r2).sqrt(r2)

@@ -12,6 +12,7 @@ from snapgp.backend import Array, namespace
 from snapgp.kernels.base import Cross, Features, Gram, Kernel, Value
 from snapgp.kernels.composite import Composite
 from snapgp.kernels.declarations import per_column
+from snapgp.kernels.structure import Factor
 from snapgp.parameters import Data, Role
 
 
@@ -71,6 +72,9 @@ class On(Wrapper):
     def features(self, theta: Array, anchors: Array, n: int, rng: Generator) -> Features:
         inner = self.kernel.features(theta, anchors[:, self.index], n, rng)
         return lambda X: inner(X[:, self.index])
+
+    def products(self, entries: list[int], columns: list[int]) -> list[list[Factor]]:
+        return self.kernel.products(entries, [columns[index] for index in self.index])
 
     def _scatter(self, columns: Array, X: Array) -> Array:
         return columns @ backend.constant(np.eye(X.shape[-1])[self.index], X)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 
 from snapgp.backend import Array
 from snapgp.tables import Column
@@ -82,4 +83,4 @@ def _location_and_scale(y: np.ndarray, center: bool) -> tuple[float, float]:
     if is_constant(y):
         return float(y[0]) if center else 0.0, abs(float(y[0])) or 1.0
     location = float(np.add.reduce(y)) / len(y) if center else 0.0
-    return location, math.hypot(*(y - location).tolist()) / math.sqrt(len(y))  # cannot overflow
+    return location, blas.dnrm2(y - location) / math.sqrt(len(y))  # cannot overflow

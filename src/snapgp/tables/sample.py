@@ -69,6 +69,8 @@ def _first_occurrences(X: np.ndarray) -> np.ndarray | None:
     digests.sort()
     if (digests[1:] != digests[:-1]).all():
         return None
-    seen: dict[bytes, int] = {}
-    first = np.array([seen.setdefault(row.tobytes(), i) for i, row in enumerate(X + 0.0)])
-    return first if len(seen) < len(X) else None
+    order = np.lexsort(X.T)  # stable, so each run of equal rows starts with the first
+    starts = np.r_[True, (X[order[1:]] != X[order[:-1]]).any(axis=1)]
+    first = np.empty_like(order)
+    first[order] = order[starts][np.cumsum(starts) - 1]
+    return None if starts.all() else first
