@@ -14,7 +14,7 @@ from snapgp.kernels.stationary import fourier_features, spread
 from snapgp.kernels.structure import Modes
 from snapgp.parameters import Data, Parameter
 
-_HARMONICS = np.arange(65)  # all but 1e-8 of the variance, down to a length-scale of 0.09
+_HARMONICS = np.arange(65)  # all but 1e-9 of the variance, down to a length-scale of 0.1
 
 
 @dataclass(repr=False)

@@ -14,7 +14,7 @@ from snapgp.solvers.lowrank import inducing_factor
 
 MAX_STATIONS = 500
 _STEADY = Modes.decaying(0.0, np.ones(1))
-_NEGLIGIBLE = 1e-8  # a mode's share of its factor's variance
+_NEGLIGIBLE = 1e-9  # a mode's share of its factor's variance
 
 
 class Static(NamedTuple):
