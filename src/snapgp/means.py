@@ -78,6 +78,24 @@ class Linear(Mean):
 
 
 @dataclass(frozen=True)
+class Levels(Mean):
+    """An unknown level for each of `count` outputs, which the last column numbers."""
+
+    count: int
+
+    centers_y = True
+
+    def basis(self, A: np.ndarray) -> np.ndarray:
+        return 1.0 * (A[:, -1:].round() == np.arange(self.count))
+
+    def covariance(self, A: Array, B: Array) -> Array:
+        return A[..., :, None, -1].round() == B[..., None, :, -1].round()
+
+    def variance(self, A: Array) -> Array:
+        return 1.0
+
+
+@dataclass(frozen=True)
 class Given(Mean):
     """A known `function` from a float matrix of rows to one value each."""
 
