@@ -47,7 +47,9 @@ class Evidence(NamedTuple):
         depth = y.max() - level
         below = np.where(finite, np.maximum(level - y, 0), 0)
         compressed = np.maximum(y, level) - depth * np.log1p(below / depth)
-        options = Options(Warped(Matern52() + Polynomial(2)), n_draws=4, random_state=rng)
+        options = Options(
+            Warped(Matern52() + Polynomial(2)), solver="dense", n_draws=4, random_state=rng
+        )
         return cls(measure, Surrogate.fit(unit, compressed, schema, options, None), unit, rng)
 
     def estimate(self) -> tuple[float, float]:

@@ -77,7 +77,7 @@ class Quadrature(NamedTuple):
     ) -> "Quadrature":
         # The function is exact; a little noise stands in for what the kernel cannot follow.
         priors = {"noise_sd": LogNormal(math.log(1e-4 * (y.std() or 1.0)), 3.0)}
-        options = Options("se", "map", random_state=rng, priors=priors)
+        options = Options("se", "map", solver="dense", random_state=rng, priors=priors)
         return cls(measure, Surrogate.fit(unit, y, schema, options, None), options, rng)
 
     def estimate(self) -> tuple[float, float]:

@@ -87,7 +87,7 @@ class Classification(Inspectable):
         X, (mixture,) = self._encode(X)
         with backend.blas_threads(len(self._fits[0].sample.y)):
             mean, variance = mixture.latent(X)
-        return (mean[0], variance[0] ** 0.5) if len(mean) == 1 else (mean.T, variance.T**0.5)
+        return mean, np.sqrt(variance)
 
     def log_predictive_density(self, X: Any, y: Any) -> np.ndarray:
         """The log probability of each row's label."""

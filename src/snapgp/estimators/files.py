@@ -13,11 +13,13 @@ from snapgp.gp import Component, mixture_of
 from snapgp.sites import Natural
 from snapgp.tables import Sample, Schema
 
+_THETAS = ("mode", "draws", "chains", "origins", "reported")
+
 
 def describe(fit: Fit) -> dict[str, Any]:
     components = []
     for c in fit.mixture.components:
-        thetas = {"mode": c.mode, "draws": c.draws, "chains": c.chains, "origins": c.origins}
+        thetas = {name: getattr(c, name) for name in _THETAS}
         full = {name: c.model.space.expand(t) for name, t in thetas.items() if t is not None}
         if not c.model.gaussian:
             full["sites"] = np.array([posterior.sites for posterior in c.posteriors])  # type: ignore[attr-defined]
@@ -31,9 +33,8 @@ def restore(schema: Schema, sample: Sample, diagnostics: Any, copies: Any, compo
     for saved in components:
         model = saved["setup"].model(modelled, schema.columns)
         model.solver.check_size(len(modelled.y), model.kernel, len(saved["draws"]))
-        mode, draws = model.space.restore(saved["mode"]), model.space.restore(saved["draws"])
-        chains = model.space.restore(saved["chains"]) if "chains" in saved else None
-        origins = model.space.restore(saved["origins"]) if "origins" in saved else None
+        thetas = {name: model.space.restore(saved[name]) for name in _THETAS if name in saved}
+        draws, origins = thetas["draws"], thetas.get("origins")
         with backend.blas_threads(len(modelled.y)):
             if model.gaussian:
                 posteriors, _ = model.condition(draws if origins is None else origins)
@@ -42,6 +43,9 @@ def restore(schema: Schema, sample: Sample, diagnostics: Any, copies: Any, compo
                 posteriors = [model.with_sites(theta, Natural(*sites)) for theta, sites in pairs]
         if origins is not None:
             posteriors = model.rescale(posteriors, origins, draws)
-        parts = (saved["setup"], model, mode, draws, posteriors, saved["weight"], chains, origins)
-        restored.append(Component(*parts))
+        restored.append(
+            Component(
+                saved["setup"], model, posteriors=posteriors, weight=saved["weight"], **thetas
+            )
+        )
     return Fit(sample, mixture_of(restored), diagnostics, copies)

@@ -97,6 +97,16 @@ class Regression(Predictor, Inspectable):
         fits = [updated(old, new, schema, options) for old, new in pairs]
         return copy.copy(self)._adopt(schema, fits)
 
+    def predict_latent(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and standard deviation of the latent function, such as the log rate of counts.
+
+        With heteroscedastic noise both are (rows, 2), and the second is the log of its sd.
+        """
+        rows = self._encode(X)
+        pairs = self._each(rows, False, None, lambda m, *_: m.latent(rows.X))
+        mean, variance = map(stacked, zip(*pairs, strict=True))
+        return mean, np.sqrt(variance)
+
     def predict_gradients(
         self, X: Any, include_noise: bool = True
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,8 @@ from snapgp.parameters import Role
 from snapgp.sites import Condition, Natural, Observations, Rule, Settled, settle
 from snapgp.solvers import Posterior, Probe, Solver
 
-_DRAW_TOLERANCE = 30  # a draw's sites may be this many times further from settled than the mode's
+# How far from settled the sites may stay, in nats: for each site, at least, and at most.
+_FOR_MODE, _FOR_DRAWS, _PRECISE = (1e-5, 0.003, 0.1), (2e-4, 0.02, 1.0), (0.0, 1e-9, 1e-9)
 _STEP = 1e-4
 
 
@@ -50,7 +51,7 @@ class LatentModel(Model):
     observed: Observations
     latents: Sequence[Latent]
     rule: Rule
-    tolerance: float = 0.01  # nats
+    tolerance: tuple[float, float, float] = _FOR_MODE
     best: tuple[float, Natural] | None = field(
         default=None, init=False
     )  # whose sites start the rule
@@ -60,7 +61,7 @@ class LatentModel(Model):
         return False
 
     def precise(self) -> "LatentModel":
-        self.tolerance = 1e-9
+        self.tolerance = _PRECISE
         return self
 
     def take(self, rows: Array) -> "LatentModel":
@@ -73,7 +74,7 @@ class LatentModel(Model):
         return list(draws)
 
     def condition(self, draws: np.ndarray) -> tuple[list[Any], np.ndarray]:
-        posteriors = [self._condition(theta, _DRAW_TOLERANCE)[0] for theta in draws]
+        posteriors = [self._condition(theta, draw=True)[0] for theta in draws]
         evidence = np.array([posterior.log_evidence for posterior in posteriors])
         return posteriors, evidence + self.space.log_prior(draws).value
 
@@ -105,7 +106,7 @@ class LatentModel(Model):
         first = self.latents[-1].entries.stop
         return [p for p in self.space.parameters if self.space.slices[p.name].start >= first]
 
-    def _condition(self, theta: Array, slack: float = 1.0) -> tuple[Any, Callable[[bool], Probe]]:
+    def _condition(self, theta: Array, draw: bool = False) -> tuple[Any, Callable[[bool], Probe]]:
         full, prior = self.space.expand(theta), self.prior(theta)
         observed, noisy = (
             self.observed_at(full),
@@ -121,14 +122,16 @@ class LatentModel(Model):
             return prior(sites, 2.0 * ordinary[:, None] * np.array(noisy))  # type: ignore[call-arg]
 
         start = self.best[1] if self.best else _first_sites(observed)
-        state = settle(self.rule, observed, condition, start, slack * self.tolerance)
+        each, least, most = _FOR_DRAWS if draw else self.tolerance
+        tolerance = min(max(each * start.shift.size, least), most)
+        state = settle(self.rule, observed, condition, start, tolerance)
         unit = observed.likelihood.additive * float(np.log(observed.scale[0, 0])) * len(self.y)
         evidence = max(state.assessment.log_evidence + unit, -1e300)
         value = evidence + self.space.log_prior(theta).value
-        if slack == 1 and (self.best is None or value > self.best[0] - 1.0):
+        if not draw and (self.best is None or value > self.best[0] - 1.0):
             self.best = (max(value, self.best[0]) if self.best else value, state.sites)
         posteriors = [posterior for posterior, _ in state.conditioned]
-        settled = state.distance < max(1.0, slack * self.tolerance)
+        settled = state.distance < max(1.0, tolerance)
         latents = Latents(posteriors, state.sites, evidence, unit, settled)
         return latents, lambda informed: self._probe(full, condition, state, informed)
 
@@ -154,6 +157,9 @@ class LatentModel(Model):
             if not complexity[entry]:
                 complexity[entry] = information[entry, entry] = scores @ scores
             fit[entry] = complexity[entry] + scores.sum()
+        if informed and observed.likelihood.saturates:
+            free = np.arange(size) if self.space.free is None else self.space.free
+            information = _loosened(information, np.bincount(free, self.space.scales, size), state)
         return Probe(fit, complexity, information if informed else None, *probes[0][3:])
 
 
@@ -164,3 +170,11 @@ def _first_sites(observed: Observations) -> Natural:
         with np.errstate(over="ignore"):
             variance = variance + 0.1 * (1.0 + np.minimum(mean**4, 1e300))
     return Natural.pulling(0.0 * mean, mean / variance, 1.0 / variance)
+
+
+def _loosened(information: np.ndarray, scales: np.ndarray, state: Settled) -> np.ndarray:
+    """Sites that stand for clear labels grow with the signal, so they say little of its size."""
+    variance = state.assessment.variance
+    kept = np.average(1.0 / (1.0 + variance), weights=state.sites.precision * variance) ** 1.5
+    along = information @ scales
+    return information - (1.0 - kept) * np.outer(along, along) / (along @ scales + 1e-12)

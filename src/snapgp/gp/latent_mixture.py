@@ -56,8 +56,9 @@ class LatentMixture:
         self._of_draws(np.zeros(1, dtype=int)).check(sample)
 
     def latent(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and variance of each latent function, as (functions, rows)."""
-        return self._over(X, lambda _, __, m, v: (m.mean(axis=0), v.mean(axis=0) + m.var(axis=0)))
+        """The mean and variance of the latent function, or (rows, functions) of several."""
+        mean, variance = self._over(X, lambda _, __, m, v: (m.mean(0), v.mean(0) + m.var(0)))
+        return (mean[0], variance[0]) if len(mean) == 1 else (mean.T, variance.T)
 
     def probabilities(self, X: np.ndarray, normals: tuple | None = None) -> np.ndarray:
         """Of each class, as (classes, rows)."""
@@ -215,6 +216,7 @@ class LatentMixture:
 
     def _chunks(self, n_rows: int) -> Iterator[slice]:
         size = min(max(_CHUNK_ELEMENTS // len(self._draws) // len(self._units[0]), 64), 512)
+        size = 2**15 if self._component.model.solver.streams and len(self._draws) < 3 else size
         return (slice(start, start + size) for start in range(0, n_rows, size))
 
     def _normals(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

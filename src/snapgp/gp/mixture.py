@@ -66,6 +66,9 @@ class Mixture(NamedTuple):
 
         return gradients(self, X, include_noise)
 
+    def latent(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.moments(X, np.zeros(len(X)))
+
     def mean(self, X: np.ndarray) -> np.ndarray:
         if any(type(c.setup.warp) is not Warp for c in self.components):
             return self.moments(X, np.zeros(len(X)))[0]
@@ -196,7 +199,7 @@ def each_draw(component: Component, X: np.ndarray, predict: Callable, *trailing:
     n_train = len(component.model.y)
     batch = -(-len(component.draws) // len(component.posteriors))
     size = max(2 * backend.CACHE_ELEMENTS // (n_train * batch), min(n_train // 2, 512))
-    blocks = []
+    size, blocks = len(Z) if component.model.solver.streams else size, []
     for start in range(0, len(Z), size):
         parts = [predict(posterior, Z[start : start + size]) for posterior in component.posteriors]
         shape = (len(parts[0]), -1, len(Z[start : start + size]), *trailing)

@@ -84,6 +84,7 @@ class Component(NamedTuple):
     weight: float = 1.0
     chains: np.ndarray | None = None  # all that MCMC drew, as (chains, length, P)
     origins: np.ndarray | None = None  # where the draws were factorised, if they were rescaled
+    reported: np.ndarray | None = None  # draws too alike to predict with; `draws` is then the mode
 
     def values(self) -> dict[str, np.ndarray]:
         """The mode, by name and in the user's units."""

@@ -32,7 +32,8 @@ class Hyperparameters:
 
     def __init__(self, component: Component, diagnostics: Diagnostics) -> None:
         self._space = component.model.space
-        self._mode, self._draws, self._chains = component.mode, component.draws, component.chains
+        self._mode, self._chains = component.mode, component.chains
+        self._draws = component.draws if component.reported is None else component.reported
         self.diagnostics = diagnostics
         noise = component.setup.noise_variance
         self._known = {} if noise is None else {"noise_variance": noise}

@@ -26,7 +26,9 @@ class Job(NamedTuple):
     start: np.ndarray | None = None  # a warm one
 
     def peak(self) -> Peak:
-        return find_mode(self.model, self.weights, self.diagnostics, self.start)
+        # Sites follow θ, so a step tends to gain more than their probe promises.
+        strict = {} if self.model.gaussian else {"near": 0.25}
+        return find_mode(self.model, self.weights, self.diagnostics, self.start, **strict)
 
     def exact_peak(self) -> Peak:
         peak = self.peak()

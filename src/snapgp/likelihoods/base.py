@@ -37,6 +37,7 @@ class Likelihood(ABC):
     reads: ClassVar[str | None] = None  # the argument of `fit` that becomes `per_row`
     additive: ClassVar[bool] = False  # whether y is the first latent function plus noise
     wary: ClassVar[bool] = False  # whether it expects wild values
+    saturates: ClassVar[bool] = False  # whether it cannot tell large values of f from larger ones
     n_latent = 1
     per_row = np.zeros(())
 

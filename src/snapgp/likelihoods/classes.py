@@ -21,6 +21,8 @@ class Bernoulli(Likelihood):
 
     link: str = setting("probit")
 
+    saturates = True
+
     def __post_init__(self) -> None:
         if self.link not in ("probit", "logit"):
             raise ValueError(f"link must be 'probit' or 'logit', not {self.link!r}.")
@@ -70,7 +72,7 @@ class Softmax(Likelihood):
 
     n_latent: int = setting(3)
 
-    rule = "variational"
+    saturates = True
 
     def log_density(self, y: np.ndarray, f: np.ndarray) -> np.ndarray:
         own = (self._one_hot(y) * f).sum(axis=-2)

@@ -102,6 +102,7 @@ class Solver(ABC):
 
     name: ClassVar[str]
     batches: ClassVar[bool] = False  # whether θ may carry batch axes, and posteriors be `rescaled`
+    streams: ClassVar[bool] = False  # whether its posteriors take any number of new rows at once
 
     def bind(self, kernel: Kernel, mean: Mean, X: Array) -> "Solver":
         """Ready for these rows, whatever θ and the sites. It may be bound again, to other rows.
