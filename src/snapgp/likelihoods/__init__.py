@@ -9,6 +9,7 @@ from snapgp.likelihoods.counts import NegativeBinomial, Poisson
 from snapgp.likelihoods.gaussian import Gaussian
 from snapgp.likelihoods.gradients import WithGradients
 from snapgp.likelihoods.heteroscedastic import Heteroscedastic
+from snapgp.likelihoods.outputs import OutputNoise
 from snapgp.likelihoods.student import StudentT
 
 NAMED = {
@@ -43,6 +44,7 @@ __all__ = [
     "Likelihood",
     "LogDensity",
     "NegativeBinomial",
+    "OutputNoise",
     "Poisson",
     "Softmax",
     "StudentT",

@@ -9,8 +9,14 @@ from snapgp.kernels import Kernel
 _N_SAMPLED = 64
 
 
+def positions(X: Array) -> Array:
+    """With columns of codes shrunk: only a block that mixes categories shows how alike they are."""
+    codes = namespace(X).all(X.round() == X, axis=0)
+    return X / (1 + 9999 * codes)
+
+
 def partition(X: Array, size: int) -> list[Array]:
-    """The positions of the rows, in equal blocks of at most `size`: the leaves of a k-d tree."""
+    """The numbers of the rows, in equal blocks of at most `size`: the leaves of a k-d tree."""
     xp = namespace(X)
 
     def split(rows: Array, n_blocks: int) -> list[Array]:

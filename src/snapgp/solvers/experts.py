@@ -19,7 +19,7 @@ from snapgp.kernels import Kernel
 from snapgp.kernels.base import check_count
 from snapgp.means import Mean
 from snapgp.solvers.base import Conditioned, Probe, Sites, Solver
-from snapgp.solvers.blocks import column_rates, partition, spread_over
+from snapgp.solvers.blocks import column_rates, partition, positions, spread_over
 from snapgp.solvers.dense import Dense
 from snapgp.solvers.single import SinglePosterior
 from snapgp.solvers.stencil import Direct
@@ -201,6 +201,7 @@ class Experts(Solver):
     n_jobs: int | None = None
 
     name = "experts"
+    streams = True
 
     def __post_init__(self) -> None:
         check_count("block_rows", self.block_rows)
@@ -209,7 +210,7 @@ class Experts(Solver):
         """Whole blocks, which keep the spacing of the rows."""
         if len(X) < _SUBSET_FROM * self.block_rows:
             return None
-        return np.concatenate(partition(X, self.block_rows)[::5])
+        return np.concatenate(partition(positions(X), self.block_rows)[::5])
 
     def check_size(self, n_rows: int, kernel: Kernel, n_draws: int) -> None:
         Dense().check_size(min(n_rows, 3 * self.block_rows), kernel, 1)
@@ -217,7 +218,9 @@ class Experts(Solver):
     def prepare(
         self, kernel: Kernel, mean: Mean, theta: np.ndarray, X: np.ndarray
     ) -> Callable[[Sites], Conditioned]:
-        return partial(self._condition, (kernel, mean, theta, X), partition(X, self.block_rows))
+        return partial(
+            self._condition, (kernel, mean, theta, X), partition(positions(X), self.block_rows)
+        )
 
     def _condition(self, prior: tuple, blocks: list[np.ndarray], sites: Sites) -> Conditioned:
         values, variances, slopes, stencil = sites

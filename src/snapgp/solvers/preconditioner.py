@@ -12,7 +12,7 @@ import numpy as np
 
 from snapgp import backend
 from snapgp.backend import Array, namespace
-from snapgp.solvers.blocks import partition, spread_over
+from snapgp.solvers.blocks import partition, positions, spread_over
 
 _BLOCK_ROWS = 128
 _DAMPING = 1e-6  # leaves a share of each direction to W, so Woodbury's identity keeps its digits
@@ -24,7 +24,8 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, X: Array, rank: int, n_neighbours: int) -> Self:
-        xp, blocks = namespace(X), partition(X, _BLOCK_ROWS)
+        xp, X = namespace(X), positions(X)
+        blocks = partition(X, _BLOCK_ROWS)
         order, start, pairs = xp.concat(blocks), 0, []
         for own in blocks:
             earlier, start = order[:start], start + len(own)

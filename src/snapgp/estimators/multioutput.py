@@ -1,0 +1,280 @@
+"""`MultiOutputGP`."""
+
+import copy
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
+
+from snapgp import backend, means
+from snapgp.estimators import files
+from snapgp.estimators.fits import Fit, fit
+from snapgp.estimators.functions import hyperparameters_of
+from snapgp.estimators.outputs import Stacking, at_outputs, with_outputs
+from snapgp.estimators.predictor import Predictor
+from snapgp.estimators.regression import Regression
+from snapgp.gp import Mixture
+from snapgp.inference.fitting import resolve
+from snapgp.inference.methods import METHODS
+from snapgp.inference.options import Options, generator
+from snapgp.kernels import Coregion, Coregionalised, Factor, Kernel
+from snapgp.kernels.base import check_count
+from snapgp.kernels.binding import as_kernel
+from snapgp.likelihoods import OutputNoise
+from snapgp.parameters import Prior
+from snapgp.storage import container
+from snapgp.tables import Sample, Schema, checks, samples_of
+
+_STRUCTURES = ("lmc", "icm", "slfm")
+_FULL_RANK_UP_TO = 5  # outputs
+
+
+class MultiOutputGP(MultiOutputMixin, RegressorMixin, Predictor, BaseEstimator):
+    """Gaussian process regression of several outputs that inform each other.
+
+    NaN in `y` marks a cell that was not measured. Each output has its own units, level and noise.
+    Methods mean what they do on `GPRegressor`, but samples are joint over the outputs too.
+
+    Parameters
+    ----------
+    kernel : a name or an expression on the inputs, or a list with one for each latent process
+    structure : "lmc", the linear model of coregionalisation, in which each latent process has its
+        own covariance between outputs; "icm", the intrinsic model, with one such process; or
+        "slfm", the semiparametric latent factor model, with one loading for each output and process
+    n_latent : how many latent processes; by default 2, or for "slfm" one for each output, up to 4
+    rank : how many factors the outputs share in each process; by default all, or 2 above 5 outputs
+    noise_variance : None to infer it, or a variance for all outputs or for each
+    mean : "constant" or "zero"
+    missing : "raise", or "drop" to leave out rows with missing inputs, and infinite cells
+    inference, solver, n_draws, random_state, priors, device : as for `GPRegressor`
+
+    Attributes
+    ----------
+    correlation_ : between the outputs' functions at one input, averaged over the draws
+    outputs_ : the outputs' names
+    hyperparameters_, diagnostics_ : of the joint model
+    """
+
+    def __init__(
+        self,
+        kernel: str | Kernel | Sequence[str | Kernel] = "matern52",
+        structure: str = "lmc",
+        n_latent: int | None = None,
+        rank: int | None = None,
+        *,
+        inference: str | os.PathLike[str] = "bayes",
+        solver: Any = "auto",
+        noise_variance: float | Sequence[float] | None = None,
+        n_draws: int = 16,
+        random_state: Any = 0,
+        mean: str = "constant",
+        priors: Mapping[str, Prior] | None = None,
+        missing: str = "raise",
+        device: str = "cpu",
+    ) -> None:
+        self.kernel = kernel
+        self.structure = structure
+        self.n_latent = n_latent
+        self.rank = rank
+        self.inference = inference
+        self.solver = solver
+        self.noise_variance = noise_variance
+        self.n_draws = n_draws
+        self.random_state = random_state
+        self.mean = mean
+        self.priors = priors
+        self.missing = missing
+        self.device = device
+
+    def fit(self, X: Any, y: Any, noise_variance: Any = None) -> Self:
+        """`noise_variance` is the known noise of each row or cell."""
+        schema, X = Schema.learn(X)
+        samples = self._read(schema, X, y, noise_variance)
+        names = [str(name) for name in getattr(y, "columns", range(len(samples)))]
+        if len(set(names)) < len(names):
+            raise ValueError(f"y has more than one column named {max(names, key=names.count)!r}.")
+        return self._fit(schema, names, samples)
+
+    def update(self, X: Any, y: Any, noise_variance: Any = None) -> Self:
+        """A new model on the old rows and these, started from this one's hyperparameters."""
+        self._check_fitted()
+        schema = self._schema.extended(X)
+        more = self._read(schema, schema.encode(X), self._aligned(y), noise_variance, self._fits)
+        self._check_outputs(len(more))
+        samples = [old.sample.extended(new) for old, new in zip(self._fits, more, strict=True)]
+        return copy.copy(self)._fit(schema, self.outputs_, samples, self._joint)
+
+    def sample_y(  # type: ignore[override]
+        self,
+        X: Any,
+        n_samples: int = 1,
+        random_state: Any = 0,
+        include_noise: bool = True,
+        noise_variance: Any = None,
+    ) -> np.ndarray:
+        """Samples (rows, outputs, samples), joint over the rows and the outputs."""
+        rows, rng = self._encode(X), generator(random_state)
+        cells = self._stacking.cells(rows.X)
+        each = self._each(rows, include_noise, noise_variance, lambda _, noise, __: noise)
+        noise = None if each[0] is None else (np.transpose(each) / self._stacking.scales**2).ravel()
+        joint = Mixture([at_outputs(self._component, cells[:, -1].astype(int))])
+        with backend.blas_threads(len(self._joint.sample.y)):
+            samples = joint.sample(cells, check_count("n_samples", n_samples), rng, noise)
+        return self._stacking.unstack(samples)
+
+    def sample_functions(
+        self, n_samples: int = 1, random_state: Any = 0
+    ) -> Callable[[Any], np.ndarray]:
+        """Posterior samples of the functions themselves, as one callable shaped like `sample_y`."""
+        self._check_fitted()
+        fitted, count = copy.copy(self), check_count("n_samples", n_samples)
+        joint = self._joint.mixture.sample_functions(count, generator(random_state))
+        stacking = self._stacking
+        return lambda X: stacking.unstack(joint(stacking.cells(fitted._encode(X).X)))
+
+    def log_predictive_density(  # type: ignore[override]
+        self, X: Any, y: Any, include_noise: bool = True, noise_variance: Any = None
+    ) -> np.ndarray:
+        """One value for each cell, and NaN where `y` is."""
+        n_rows = len(self._encode(X).X)
+        Y = checks.read_targets(self._aligned(y), n_rows)
+        filled = np.where(np.isnan(Y), 0.0, Y)
+        densities = super().log_predictive_density(X, filled, include_noise, noise_variance)
+        return np.where(np.isnan(Y).reshape(densities.shape), np.nan, densities)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² on the measured cells, averaged over the outputs that have any."""
+        predictions = self.predict(X)
+        Y = checks.read_targets(self._aligned(y), len(predictions))
+        self._check_outputs(Y.shape[1])
+        weights = np.ones(len(Y)) if sample_weight is None else np.asarray(sample_weight)
+        columns = zip(Y.T, predictions.reshape(Y.shape).T, ~np.isnan(Y.T), strict=True)
+        scores = [r2_score(t[k], p[k], sample_weight=weights[k]) for t, p, k in columns if k.any()]
+        return float(np.mean(scores))
+
+    # These need only a fit for each output. A cell that is left out leaves its row's others in.
+    predict_gradients = Regression.predict_gradients
+    loo = Regression.loo
+    loo_cdf = Regression.loo_cdf
+
+    @property
+    def correlation_(self) -> np.ndarray:
+        self._check_fitted()
+        model, count = self._component.model, len(self._fits)
+        rows = model.X[:: -(-len(model.X) // 32), :-1]
+        cells = self._stacking.cells(rows).reshape(len(rows), count, -1)
+        draws = model.space.expand(self._component.draws)[:, : model.kernel.size]
+        tables = np.array(
+            [np.mean([model.kernel.matrix(t, c, c.copy()) for c in cells], 0) for t in draws]
+        )
+        std = np.sqrt(backend.diagonal(tables))
+        return np.mean(tables / std[:, :, None] / std[:, None, :], axis=0)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, atomically, for `snapgp.load`."""
+        self._check_fitted()
+        content = {"estimator": "MultiOutputGP", "parameters": self.get_params(deep=False)}
+        content |= {
+            "schema": self._schema,
+            "names": self.outputs_,
+            "stacking": list(self._stacking),
+        }
+        content |= {"samples": [f.sample for f in self._fits], "joint": files.describe(self._joint)}
+        container.write(path, "model", content)
+
+    @classmethod
+    def _restore(
+        cls, parameters: Any, schema: Schema, names: Any, stacking: Any, samples: Any, joint: Any
+    ) -> Self:
+        joint = files.restore(with_outputs(schema, names), **joint)
+        return cls(**parameters)._adopt(schema, names, Stacking(*stacking), samples, joint)
+
+    @property
+    def _component(self) -> Any:
+        return self._joint.mixture.components[0]
+
+    def _aligned(self, y: Any) -> Any:
+        """A frame with the outputs' names is matched by name."""
+        given = {str(name): name for name in getattr(y, "columns", ())}
+        return y[[given[n] for n in self.outputs_]] if set(given) == set(self.outputs_) else y
+
+    def _read(
+        self, schema: Schema, X: np.ndarray, y: Any, noise: Any, earlier: Any = None
+    ) -> list[Sample]:
+        Y = checks.read_targets(y, len(X))
+        if self.noise_variance is not None:
+            if noise is not None:
+                raise ValueError("noise_variance was given both to the model and to fit; keep one.")
+            if np.shape(self.noise_variance) not in ((), Y.shape[1:]):
+                raise ValueError(f"noise_variance needs one value or {Y.shape[1]}, one per output.")
+            noise = np.broadcast_to(self.noise_variance, Y.shape)
+        elif np.shape(noise) == Y.shape:
+            noise = np.where(np.isnan(Y), 0.0, noise)
+        absent = np.isnan(Y)
+        if absent.all(axis=0).any() and not earlier:
+            raise ValueError(f"Column {absent.all(axis=0).argmax()} of y has only NaN.")
+        samples = samples_of(schema, X, np.where(absent, 0.0, Y), noise, self.missing)
+        return [
+            sample.take(~gaps[sample.rows])._replace(
+                n_dropped=len(Y) - int((~gaps[sample.rows]).sum())
+            )
+            for sample, gaps in zip(samples, absent.T, strict=True)
+        ]
+
+    def _fit(
+        self, schema: Schema, names: list[str], samples: list[Sample], previous: Fit | None = None
+    ) -> Self:
+        if self.mean not in ("constant", "zero"):
+            raise ValueError(f"mean must be 'constant' or 'zero', not {self.mean!r}.")
+        if resolve(self.inference)[0] not in METHODS:
+            raise ValueError(f"inference={self.inference!r} fits only one output at a time.")
+        stacking = Stacking.learn(samples, center=self.mean == "constant")
+        units = stacking.scales**2
+        shared = ("inference", "solver", "n_draws", "random_state", "priors", "device")
+        options = Options(
+            Coregionalised(self._latent_kernels(len(names)), self._between(units)),
+            likelihood=OutputNoise(units=units),
+            mean=means.Levels(len(names)) if self.mean == "constant" else "zero",
+            **{name: getattr(self, name) for name in shared},
+        )
+        options.check()
+        joint = fit(stacking.stack(samples), with_outputs(schema, names), options, previous)
+        return self._adopt(schema, names, stacking, samples, joint)
+
+    def _latent_kernels(self, n_outputs: int) -> list[Kernel]:
+        if self.structure not in _STRUCTURES:
+            raise ValueError(f"structure must be one of {_STRUCTURES}, not {self.structure!r}.")
+        listed = isinstance(self.kernel, list | tuple)
+        given: Any = self.kernel if listed else [self.kernel]
+        usual = {"icm": 1, "lmc": min(n_outputs, 2), "slfm": min(n_outputs, 4)}[self.structure]
+        count = (len(given) if listed else usual) if self.n_latent is None else self.n_latent
+        if check_count("n_latent", count) != len(given) and listed:
+            raise ValueError(f"n_latent is {count}, but kernel lists {len(given)}.")
+        if self.structure == "icm" and count > 1:
+            raise ValueError("structure='icm' has one latent process; use 'lmc' for more.")
+        if "auto" in given:
+            raise ValueError("MultiOutputGP does not search for a kernel; name one.")
+        kernels = [as_kernel(kernel) for kernel in given]
+        if any(node.reads == "category" or node.learns for k in kernels for node in k.nodes()):
+            raise ValueError("MultiOutputGP takes neither kernels on text nor deep kernels.")
+        return kernels if listed else kernels * count
+
+    def _between(self, units: np.ndarray) -> Kernel:
+        if self.structure == "slfm":
+            if self.rank not in (None, 1):
+                raise ValueError("structure='slfm' has rank 1; use 'lmc' for more.")
+            return Factor(units=units)
+        if self.rank is None:
+            return Coregion(rank=None if len(units) <= _FULL_RANK_UP_TO else 2, units=units)
+        full = check_count("rank", self.rank) >= len(units) - 1
+        return Coregion(rank=None if full else self.rank, units=units)
+
+    def _adopt(
+        self, schema: Schema, names: list[str], stacking: Stacking, samples: Any, joint: Fit
+    ) -> Self:
+        self._joint, self._stacking, self.outputs_ = joint, stacking, names
+        self.hyperparameters_, self.diagnostics_ = hyperparameters_of([joint]), joint.diagnostics
+        return self._hold(schema, stacking.split(joint, samples))

@@ -1,0 +1,56 @@
+"""The rules of a climb to the mode: which point is the estimate, and when to stop."""
+
+from typing import Any
+
+import numpy as np
+
+from snapgp.inference.diagnostics import Diagnostics
+
+# In nats. A reading's gain is what a Newton step from it promises.
+SETTLED = 0.05  # a smaller gain is not worth a step
+NEAR = 1.0  # a step that promised and made less than this is the last
+
+MAX_ROUNDS = 30
+_MAX_LOSSES = 3  # steps in a row that fail to beat the best point
+
+
+class Ascent:
+    """A step that loses never becomes the estimate, though the network learns from its probe.
+
+    It keeps whatever it is handed as a `point` or a `reading`, and looks only at the numbers.
+    """
+
+    def __init__(
+        self,
+        point: Any,
+        value: float,
+        diagnostics: Diagnostics,
+        near: float = NEAR,
+        to_beat: float = -np.inf,
+    ) -> None:
+        self.best, self.value, self.losses = point, value, 0
+        self.diagnostics, self.near, self.to_beat = diagnostics, near, to_beat
+        diagnostics.n_starts += 1
+        diagnostics.converged = True
+        diagnostics.accept(value)
+
+    @property
+    def stalled(self) -> bool:
+        return self.losses == _MAX_LOSSES
+
+    def ends_on_reading(self, reading: Any, gain: float) -> bool:
+        """Takes the reading at the latest point."""
+        self.diagnostics.n_probes += 1
+        if self.losses:
+            return False
+        self.anchor, self.promised = reading, gain
+        return gain < SETTLED * self.near or self.value + 3 * gain + 2 < self.to_beat
+
+    def ends_on_step(self, point: Any, value: float) -> bool:
+        gained = value - self.value
+        if gained > 0:
+            self.best, self.value = point, value
+            self.diagnostics.accept(value)
+        self.losses = 0 if gained > 0 else self.losses + 1
+        least = 0.4 * self.promised - 2 * SETTLED
+        return self.promised < self.near and least < max(gained, 0) < self.near
