@@ -104,8 +104,9 @@ class Classification(Inspectable):
         return LeftOutClasses(probabilities, np.log(own))
 
     def _content(self) -> dict[str, Any]:
-        classes = {"classes": self.classes_.tolist(), "dtype": self.classes_.dtype.str}
-        return super()._content() | classes
+        dtype = self.classes_.dtype
+        classes = self.classes_.astype(str) if dtype.kind in "SM" else self.classes_
+        return super()._content() | {"classes": classes.tolist(), "dtype": dtype.str}
 
     @classmethod
     def _restore(

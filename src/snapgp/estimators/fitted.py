@@ -41,6 +41,14 @@ class Fitted:
 
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
+    def _read(self, X: Any, schema: Schema) -> np.ndarray:
+        try:
+            return schema.encode(X)
+        except ValueError as error:  # scikit-learn's wording names the estimator
+            if "GPRegressor is expecting" not in str(error):
+                raise
+            raise ValueError(str(error).replace("GPRegressor", type(self).__name__)) from None
+
     def _encode(self, X: Any, **per_row: Any) -> Rows:
         self._check_fitted()
         schema, mixtures = self._schema, [fit.mixture for fit in self._fits]
@@ -48,12 +56,7 @@ class Fitted:
         if first.reads_text:
             schema = schema.extended(X)
             mixtures = [mixture.reading(schema.columns) for mixture in mixtures]
-        try:
-            X = schema.encode(X)
-        except ValueError as error:  # scikit-learn's wording names the estimator
-            if "GPRegressor is expecting" not in str(error):
-                raise
-            raise ValueError(str(error).replace("GPRegressor", type(self).__name__)) from None
+        X = self._read(X, schema)
         checks.check_inputs(schema, X)
         if any(values is not None for values in per_row.values()):
             own = read_per_row(first.setup.likelihood, len(X), per_row)

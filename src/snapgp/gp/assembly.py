@@ -1,25 +1,21 @@
-"""Building a model with a non-Gaussian likelihood, or with signs on its derivatives."""
+"""Building a model with a non-Gaussian likelihood."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from snapgp import backend
 from snapgp.gp.latent import Latent, LatentModel
+from snapgp.gp.monotonic import constrained
 from snapgp.kernels import Matern52
 from snapgp.kernels.binding import bind_to_table
 from snapgp.likelihoods import Gaussian, Heteroscedastic, Likelihood
-from snapgp.likelihoods.monotone import SOFTNESS, WithSigns
 from snapgp.parameters import Data, Role, Scaling, Space
 from snapgp.sites import RULES, Observations
-from snapgp.solvers import Direct, Stencil
 from snapgp.tables import Sample
 
 if TYPE_CHECKING:
     from snapgp.gp.setup import Setup
-
-_LINE_POINTS, _BOX_POINTS = 40, 96  # where a derivative's sign is imposed
 
 
 def latent_model(setup: "Setup", likelihood: Likelihood, sample: Sample, data: Data) -> LatentModel:
@@ -53,32 +49,18 @@ def latent_model(setup: "Setup", likelihood: Likelihood, sample: Sample, data: D
     )
     offset[0] += setup.mean.given(sample.X)
     observed = Observations(likelihood.on(sample), sample.y, offset, scale)
-    X, y = data.X, data.y
-    stencil: Stencil | Direct = Direct()
-    if setup.monotonic:
-        if len(latents) > 1:
-            raise ValueError(f"monotonic= cannot be used with {type(likelihood).__name__}.")
-        at, columns, signs = _constraints(setup.monotonic, data)
-        stencil, X = Stencil.of(X, at, columns)
-        y = np.r_[y, signs]
-        observed = Observations(
-            WithSigns(observed.likelihood, len(sample.y)),
-            np.r_[sample.y, signs],
-            np.c_[offset, [0.0 * signs]],
-            np.c_[scale, [abs(signs) / SOFTNESS]],
-        )
     parts = (
         kernel,
         setup.mean,
         Gaussian(0.0),
         latents[0].solver,
         space,
-        X,
-        y,
+        data.X,
+        data.y,
         data.columns,
-        stencil,
     )
-    return LatentModel(*parts, observed=observed, latents=latents, rule=RULES[setup.rule])
+    model = LatentModel(*parts, observed=observed, latents=latents, rule=RULES[setup.rule])
+    return constrained(model, setup.monotonic, data) if setup.monotonic else model
 
 
 def _noise_level(setup: "Setup", data: Data, first: int) -> Latent:
@@ -92,31 +74,3 @@ def _noise_level(setup: "Setup", data: Data, first: int) -> Latent:
             p.center, p.spread = p.center - 0.3, 1.0
     solver = setup.solver.bind(kernel, setup.mean, data.X)
     return Latent(kernel, solver, slice(first, first + kernel.size))
-
-
-def _constraints(monotonic: Mapping[str | int, int], data: Data) -> tuple[np.ndarray, ...]:
-    """Points in and just around the training box, a column for each, and the sign along it."""
-    names, X = [column.name for column in data.columns], data.X
-    labels = np.array([column.kind == "category" for column in data.columns])
-    unit = np.linspace(0, 1, _LINE_POINTS)[:, None]
-    if len(names) > 1:
-        from scipy.stats import qmc
-
-        unit = qmc.Halton(len(names), rng=0).random(_BOX_POINTS)
-    points = X.min(axis=0) + np.ptp(X, axis=0) * (1.2 * unit - 0.1)
-    if len(names) > 1:  # the box is mostly empty, so half of the points go to training rows
-        rows = X[np.resize(np.random.default_rng(0).permutation(len(X)), len(points))]
-        points = np.where(
-            labels | (np.arange(len(points))[:, None] < min(len(X), len(points) / 2)), rows, points
-        )
-    columns = []
-    for name, sign in monotonic.items():
-        if name not in (names if isinstance(name, str) else range(len(names))):
-            raise ValueError(f"monotonic names column {name!r}, but X has {names}.")
-        columns.append(names.index(name) if isinstance(name, str) else name)
-        if sign not in (1, -1) or labels[columns[-1]]:
-            raise ValueError(
-                f"monotonic needs a numeric column and 1 or -1, not {name!r}: {sign!r}."
-            )
-    signs = np.repeat(np.array(list(monotonic.values()), dtype=float), len(points))
-    return np.tile(points, (len(columns), 1)), np.repeat(columns, len(points)), signs

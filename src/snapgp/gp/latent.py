@@ -160,7 +160,9 @@ class LatentModel(Model):
         if informed and observed.likelihood.saturates:
             free = np.arange(size) if self.space.free is None else self.space.free
             information = _loosened(information, np.bincount(free, self.space.scales, size), state)
-        return Probe(fit, complexity, information if informed else None, *probes[0][3:])
+        alpha = probes[0].alpha  # a site of no precision would show the network a huge residual
+        precisions = np.maximum(probes[0].precisions, abs(alpha) / 10)
+        return Probe(fit, complexity, information if informed else None, alpha, precisions)
 
 
 def _first_sites(observed: Observations) -> Natural:

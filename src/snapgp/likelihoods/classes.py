@@ -72,6 +72,7 @@ class Softmax(Likelihood):
 
     n_latent: int = setting(3)
 
+    rule = "variational"
     saturates = True
 
     def log_density(self, y: np.ndarray, f: np.ndarray) -> np.ndarray:

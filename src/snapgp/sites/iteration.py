@@ -10,7 +10,7 @@ from snapgp.sites.rules import Assessment, Condition, Rule
 from snapgp.solvers import Conditioned
 
 _MAX_ROUNDS = 200
-_LEAST_STEP = 1e-4
+_PATIENCE = 12  # rounds without progress
 _MEMORY = 5
 
 
@@ -34,17 +34,28 @@ def settle(
             return Settled(sites, conditioned, at, 0.5 * change @ change)
 
     state, step, history = attempt(sites), rule.step, list[tuple[np.ndarray, np.ndarray]]()
+    nearest, idle = state, 0
     for _ in range(_MAX_ROUNDS):
-        if state.distance < tolerance or step < _LEAST_STEP:
+        if state.distance < tolerance or idle == _PATIENCE:
             break
         change = np.subtract(state.assessment.proposal, state.sites)
         history = [*history[-_MEMORY:], (np.array(state.sites), change)]
         trial = attempt(_extrapolated(history, step, state.assessment))
+        idle += 1
+        if _better(trial, nearest):
+            nearest, idle = trial, 0
         if _acceptable(trial, state):
             state, step = trial, min(1.3 * step, rule.step)
         else:
             history, step = [], step / (2.0 if len(history) == 1 else 1.2)
-    return state
+    return state if state.distance < tolerance else nearest
+
+
+def _better(trial: Settled, state: Settled) -> bool:
+    new, old = trial.assessment.merit, state.assessment.merit
+    if new is None or old is None:
+        return trial.distance < 0.9 * state.distance
+    return new > old + 1e-3 * min(state.distance, 1.0)
 
 
 def _acceptable(trial: Settled, state: Settled) -> bool:

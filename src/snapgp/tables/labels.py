@@ -13,17 +13,16 @@ MAX_CLASSES = 50  # each has a factorisation of its own
 def read_labels(y: Any, missing: str) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's code; NaN if it has no label."""
     labels = _column(y)
-    if labels.dtype.kind in "fc":
+    if labels.dtype.kind == "c":
+        raise ValueError("Complex data not supported: y.")
+    if labels.dtype.kind == "f":
         absent = ~np.isfinite(labels)
     else:
         absent = np.array([_is_blank(label) for label in labels.tolist()], dtype=bool)
     if absent.any() and missing == "raise":
         advice = "Remove the row, or pass missing='drop'."
         raise BadValueError("A missing label (NaN or inf)", absent.argmax(), "y", advice)
-    if (
-        labels.dtype.kind in "fc"
-        and (fractional := ~absent & (labels != labels.real.round())).any()
-    ):
+    if labels.dtype.kind == "f" and (fractional := ~absent & (labels != labels.round())).any():
         row = fractional.argmax()
         problem = f"Unknown label type: continuous. The value {labels[row]} is no class"
         raise BadValueError(problem, row, "y", "For numbers, use GPRegressor.")
