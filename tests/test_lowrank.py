@@ -42,8 +42,8 @@ def test_points_are_added_until_little_is_unexplained(rng):
     X = rng.random((600, 2))
     model = model_of(X, X[:, 0], "se")
     kernel, theta, X = model.kernel, np.array([-1.5, 5.0, 0.0]), model.X
-    Z = X[choose_rows(kernel, theta, X, 500, 1e-6)]
+    Z = X[choose_rows(kernel, theta, X, 500, 1e-8)]
     factor = lowrank.inducing_factor(kernel.matrix(theta, Z, Z))
     features = lowrank.project(factor, kernel.matrix(theta, Z, X))
-    assert len(Z) < 30  # the second column hardly matters
+    assert len(Z) < 64  # the second column hardly matters
     assert lowrank.unexplained(1.0, features).mean() < 1e-6

@@ -17,6 +17,7 @@ from snapgp.backend.arrays import (
     stack,
     to_float32,
 )
+from snapgp.backend.devices import has_device, to_device, to_numpy
 from snapgp.backend.linalg import (
     FLOOR,
     NUGGET,
@@ -66,6 +67,7 @@ __all__ = [
     "diagonal",
     "differences",
     "half_inverse",
+    "has_device",
     "inverse",
     "inverse_diagonal",
     "invert_lower",
@@ -83,7 +85,9 @@ __all__ = [
     "solve_upper",
     "squared_distances",
     "stack",
+    "to_device",
     "to_float32",
+    "to_numpy",
     "with_diagonal",
     "write_atomically",
 ]

@@ -88,6 +88,8 @@ def multiply_lower(factor: Array, rows: Array) -> Array:
     """L applied to each of the `rows`, in half the time of a full product."""
     if not is_numpy(factor) or factor.ndim > 2 or rows.ndim != 2:
         return rows @ factor.mT
+    if rows.flags.f_contiguous:
+        return blas.dtrmm(1.0, factor.T, rows, side=1)
     return blas.dtrmm(1.0, factor.T, rows.T, trans_a=True).T
 
 

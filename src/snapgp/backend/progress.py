@@ -4,18 +4,26 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 _PATIENCE = 2.0  # seconds
+_line: ContextVar[Callable[[str], None] | None] = ContextVar("line", default=None)
 
 
 @contextmanager
 def progress(task: str) -> Iterator[Callable[[str], None]]:
-    """Yields a function that reports a step. Slow work shows on standard error, if a terminal."""
+    """Yields a function that reports a step. Slow work shows on standard error, if a terminal.
+
+    A task within another shares its line and its clock.
+    """
+    if outer := _line.get():
+        yield lambda step: outer(f"{task}: {step}")
+        return
     start, status = time.monotonic(), list[Any]()
     with ExitStack() as stack:
 
-        def report(step: str) -> None:
+        def show(text: str) -> None:
             if time.monotonic() - start < _PATIENCE or not (sys.stderr and sys.stderr.isatty()):
                 return
             from rich.console import Console
@@ -23,6 +31,8 @@ def progress(task: str) -> Iterator[Callable[[str], None]]:
 
             if not status:
                 status.append(stack.enter_context(Console(stderr=True).status("")))
-            status[0].update(Text(f"{task}: {step}"))
+            status[0].update(Text(text))
 
-        yield report
+        _line.set(show)
+        stack.callback(_line.set, None)
+        yield lambda step: show(f"{task}: {step}")

@@ -9,6 +9,7 @@ import numpy as np
 
 from snapgp import backend
 from snapgp.gp import Evaluation, Model
+from snapgp.inference.ascent import MAX_ROUNDS, NEAR, SETTLED, Ascent
 from snapgp.inference.diagnostics import Diagnostics
 from snapgp.inference.lbfgs import optimise
 from snapgp.inference.restarts import other_starts
@@ -16,13 +17,8 @@ from snapgp.networks.attention import Weights
 from snapgp.networks.reading import MAX_PARAMETERS, MAX_ROWS, Reading, context, read
 from snapgp.networks.steering import Memory, steer
 
-# All in nats. A reading's gain is what a Newton step from it promises.
-_SETTLED = 0.05  # a smaller gain is not worth a step
-_NEAR = 1.0  # a step that promised and made less than this is the last
-_MAX_ROUNDS = 30
-_MAX_LOSSES = 3  # steps in a row that fail to beat the best point
-
 _SUBSET_NEAR = 6.0
+_NEWTON_FROM = 2000  # rows
 
 
 class Peak(NamedTuple):
@@ -35,7 +31,7 @@ def find_mode(
     weights: Weights,
     diagnostics: Diagnostics,
     start: np.ndarray | None = None,
-    near: float = _NEAR,
+    near: float = NEAR,
 ) -> Peak:
     """From a warm `start` if there is one, and from elsewhere if the residuals call for it."""
     if len(model.y) > MAX_ROWS:
@@ -68,47 +64,54 @@ def climb(
     diagnostics: Diagnostics,
     memory: Memory | None = None,
     to_beat: float = -np.inf,
-    near: float = _NEAR,
+    near: float = NEAR,
 ) -> Peak:
     """A step that loses never becomes the estimate, though the network learns from its probe."""
-    diagnostics.n_starts += 1
-    diagnostics.converged = True
     features = context(model)
-    trial = model.evaluate(model.space.confine(theta))
-    best, losses = trial.without_probe(), 0
-    diagnostics.accept(best.value)
-    for _ in range(_MAX_ROUNDS):
-        reading = read(model, trial)
-        diagnostics.n_probes += 1
-        del trial  # frees its matrices before the next are built
-        if not losses:
-            anchor = reading
-            if reading.gain < _SETTLED * near or best.value + 3 * reading.gain + 2 < to_beat:
-                return _checked(model, Peak(best, anchor), diagnostics)
-        theta, memory = steer(weights, reading, features, memory)
-        if not np.isfinite(theta).all():
-            break
+    with backend.progress("Fitting") as report:
         trial = model.evaluate(model.space.confine(theta))
-        gained = trial.value - best.value
-        if gained > 0:
-            best = trial.without_probe()
-            diagnostics.accept(best.value)
-        if anchor.gain < near and 0.4 * anchor.gain - 2 * _SETTLED < max(gained, 0) < near:
-            return _checked(model, Peak(best, anchor), diagnostics)
-        losses = 0 if gained > 0 else losses + 1
-        if losses == _MAX_LOSSES:
-            break
-    diagnostics.notes.append("The network stalled, and the optimiser took over.")
-    diagnostics.fallback = "lbfgs"
-    return polish(model, Peak(best, anchor), diagnostics)
+        ascent = Ascent(trial.without_probe(), trial.value, diagnostics, near, to_beat)
+        for step in range(MAX_ROUNDS):
+            report(f"step {step + 1} on {len(model.y):,} rows")
+            reading = read(model, trial)
+            del trial  # frees its matrices before the next are built
+            if ascent.ends_on_reading(reading, reading.gain):
+                return _checked(model, Peak(ascent.best, ascent.anchor), diagnostics)
+            theta, memory = steer(weights, reading, features, memory)
+            theta = theta if ascent.losses else _sharpened(model, reading, theta)
+            if not np.isfinite(theta).all():
+                break
+            trial = model.evaluate(model.space.confine(theta))
+            if ascent.ends_on_step(trial.without_probe(), trial.value):
+                return _checked(model, Peak(ascent.best, ascent.anchor), diagnostics)
+            if ascent.stalled:
+                break
+        diagnostics.notes.append("The network stalled, and the optimiser took over.")
+        diagnostics.fallback = "lbfgs"
+        peak = Peak(ascent.best, ascent.anchor)
+        return polish(model, peak, diagnostics, least_gain=SETTLED * near)
 
 
-def polish(model: Model, peak: Peak, diagnostics: Diagnostics, tolerance: float = 0.03) -> Peak:
+def polish(
+    model: Model,
+    peak: Peak,
+    diagnostics: Diagnostics,
+    tolerance: float = 0.03,
+    least_gain: float = 0.0,
+) -> Peak:
     root, _ = backend.cholesky(peak.reading.covariance.copy)
     best, diagnostics.converged = optimise(
-        model, peak.evaluation.theta, diagnostics, root, tolerance
+        model, peak.evaluation.theta, diagnostics, root, tolerance, least_gain
     )
     return Peak(best, read(model, model.evaluate(best.theta)))
+
+
+def _sharpened(model: Model, reading: Reading, theta: np.ndarray) -> np.ndarray:
+    """A peak of many rows is quadratic, and the network, trained on few, overshoots it."""
+    if len(model.y) <= _NEWTON_FROM:
+        return theta
+    newton = reading.covariance @ reading.gradient + reading.shift
+    return reading.theta + newton if abs(newton).max() < 0.5 else theta
 
 
 def _checked(model: Model, peak: Peak, diagnostics: Diagnostics) -> Peak:
@@ -141,7 +144,7 @@ def _approach(
         )
         if not np.isfinite(theta).all():
             return model.space.start, None
-        theta = model.space.confine(theta)
+        theta = model.space.confine(_sharpened(subset, reading, theta))
         if last:
             break
     return theta, memory and memory._replace(value=None)

@@ -75,18 +75,36 @@ def checked_draws(
     if not diagnostics.corrected and n_draws < _RESAMPLE_FROM:
         return peak, draws
 
-    theta = np.tile(peak.evaluation.theta, (n_draws, 1))
     if plausible.any():
         keep = 1.5 if diagnostics.corrected else 4
-        theta = draws.theta[plausible][resample(draws.log_weights[plausible], n_draws, rng, keep)]
+        chosen = np.flatnonzero(plausible)[
+            resample(draws.log_weights[plausible], n_draws, rng, keep)
+        ]
+        draws = _chosen(draws, chosen)
+    else:
+        mode = peak.evaluation
+        only = Draws(mode.theta[None], [mode.posterior], np.array([mode.value]), np.zeros(1))
+        draws = _chosen(only, np.zeros(n_draws, dtype=int))
+    moves = diagnostics.corrected and model.gaussian and len(model.y) <= _MOVE_UP_TO
+    theta = draws.theta
+    if not moves and len(model.batches(theta)) == n_draws:
+        return peak, draws
     del draws
-    if diagnostics.corrected and len(model.y) <= _MOVE_UP_TO:
+    if moves:
         if plausible.mean() < 0.5:  # then q is no guide to the shape of the posterior either
             q = SkewedNormal.gaussian(
                 peak.evaluation.theta, backend.cholesky(peak.reading.covariance.copy)[0]
             )
         theta = _moved(model, q, theta, lowest, rng)
     return peak, Draws(theta, *model.condition(theta), np.zeros(n_draws))
+
+
+def _chosen(draws: Draws, chosen: np.ndarray) -> Draws:
+    """Equally weighted. Posteriors that each hold a batch of draws cannot be kept."""
+    single = len(draws.posteriors) == len(draws.theta)
+    posteriors = [draws.posteriors[index] for index in chosen] if single else []
+    origins = None if draws.origins is None else draws.origins[chosen]
+    return Draws(draws.theta[chosen], posteriors, draws.values[chosen], 0.0 * chosen, origins)
 
 
 def _moved(

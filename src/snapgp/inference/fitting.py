@@ -10,7 +10,8 @@ from snapgp.inference import published
 from snapgp.inference.diagnostics import Diagnostics
 from snapgp.inference.methods import METHODS, POINT_ESTIMATES, Estimate, Job
 from snapgp.inference.options import Options
-from snapgp.inference.solver_choice import draws_for
+from snapgp.inference.solver_choice import THIN_FROM, draws_for
+from snapgp.inference.sparse import fit_sparse
 from snapgp.networks.weights import Network, load_network, shipped
 from snapgp.tables import Sample, Schema
 
@@ -26,22 +27,39 @@ def fit_setup(
     """`previous`, an earlier mode by name and in the user's units, is a warm start."""
     method, network = resolve(options.inference)
     n_rows = len(sample.y)
-    n_draws = 1 if method in POINT_ESTIMATES else draws_for(options.n_draws, n_rows, setup.solver)
+    n_draws = 1 if method in POINT_ESTIMATES else draws_for(options.n_draws, n_rows)
     model = setup.model(sample, schema.columns)
-    setup.solver.check_size(n_rows, model.kernel, n_draws)
+    model.solver.check_size(n_rows, model.kernel, n_draws)
     start = model.space.from_user(previous) if previous else None
     job = Job(model, network.weights, n_draws, options.random_state, diagnostics, start)
+    reported = None
     if method != "fixed" and not abs(model.y).max() > 1e-14:
         diagnostics.notes.append(
             "y is constant, so the hyperparameters keep their starting values."
         )
         draws = np.tile(model.space.start, (n_draws, 1))
         estimate = Estimate(model.evaluate(draws[0]), draws, model.condition(draws)[0])
+    elif model.solver.name == "inducing":
+        automatic = options.solver == "auto" and options.device == "cpu"
+        job = job._replace(n_draws=n_draws if n_rows <= THIN_FROM else options.n_draws)
+        model, estimate, reported = fit_sparse(
+            job, method if model.space.size else "fixed", automatic
+        )
+        setup = setup._replace(solver=model.solver)
     else:
         estimate = METHODS[method if model.space.size else "fixed"](job)
     diagnostics.record(setup, sample.y, estimate.mode)
     mode, draws, posteriors, chains, origins = estimate
-    return Component(setup, model, mode.theta, draws, posteriors, chains=chains, origins=origins)
+    return Component(
+        setup,
+        model,
+        mode.theta,
+        draws,
+        posteriors,
+        chains=chains,
+        origins=origins,
+        reported=reported,
+    )
 
 
 def resolve(inference: object) -> tuple[str, Network]:

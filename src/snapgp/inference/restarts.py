@@ -12,6 +12,8 @@ from snapgp.solvers import Probe
 
 _SIGNIFICANT = 3.3  # standard errors of a correlation
 _MOSTLY_NOISE = 0.3  # the leave-one-out error as a share of the variance of y
+_N_PAIRS = 1000
+_TREE_COLUMNS = 12  # with more, a tree is slower than comparing all rows
 
 
 def other_starts(model: Model, probe: Probe) -> Iterator[np.ndarray]:
@@ -39,13 +41,31 @@ def other_starts(model: Model, probe: Probe) -> Iterator[np.ndarray]:
     if X.shape[1] == 1 or unexplained < _MOSTLY_NOISE * (y @ y):
         return
     lengthscales = space.roles == Role.LENGTHSCALE.value
-    distances = backend.add_diagonal(backend.squared_distances(X, X), np.inf)
-    if scores @ scores[distances.argmin(axis=1)] > 1.4 * threshold:  # pairs often count twice
-        spacing = math.sqrt(np.mean(distances.min(axis=1))) + 1e-6
+    rows, nearest, distances = neighbours(X)
+    agreement = scores[rows] @ scores[nearest] * (n_rows / len(rows))
+    if agreement > 1.4 * threshold:  # pairs often count twice
+        spacing = math.sqrt(np.mean(distances)) + 1e-6
         yield np.where(lengthscales, math.log(3 * spacing), space.start)
     if _plane_error(X, y) < 0.25 * unexplained:  # the signal is in small differences of columns
         noise = space.roles == Role.NOISE.value
         yield space.start + 1.5 * lengthscales + np.where(noise, -2.0, 3.0 * space.scales)
+
+
+def neighbours(X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Some of the rows, the nearest other row to each, and the squared distance to it."""
+    rows = np.arange(0, len(X), -(-len(X) // _N_PAIRS))
+    if len(rows) < len(X) and X.shape[1] <= _TREE_COLUMNS:
+        from scipy.spatial import KDTree
+
+        distances, both = KDTree(X, balanced_tree=False, compact_nodes=False).query(X[rows], 2)
+        return rows, np.where(both[:, 0] == rows, both[:, 1], both[:, 0]), distances[:, 1] ** 2
+    nearest, least = [], []
+    for own in np.array_split(rows, 1 + len(rows) * len(X) // 2**22):
+        distances = backend.squared_distances(X[own], X)
+        distances[np.arange(len(own)), own] = np.inf
+        nearest.append(distances.argmin(axis=1))
+        least.append(distances.min(axis=1))
+    return rows, np.concatenate(nearest), np.concatenate(least)
 
 
 def _plane_error(X: np.ndarray, y: np.ndarray) -> float:

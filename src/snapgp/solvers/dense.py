@@ -11,8 +11,9 @@ import numpy as np
 from snapgp import backend
 from snapgp.backend import Array, namespace
 from snapgp.kernels import Kernel
-from snapgp.kernels.base import STEP, Gram, steps
+from snapgp.kernels.base import Gram
 from snapgp.means import Mean
+from snapgp.solvers import exact
 from snapgp.solvers.base import Conditioned, Posterior, Probe, Sites, Solver
 
 
@@ -61,24 +62,21 @@ class DensePosterior(NamedTuple):
 
     def joint(self, X: Array) -> tuple[Array, Array]:
         mean, whitened = self._project(X)
-        covariance = self._covariance(X, X) - whitened @ whitened.mT
+        covariance = exact.prior_covariance(self, X, X) - whitened @ whitened.mT
         return mean, 0.5 * self.gain * (covariance + covariance.mT)
 
     def linearise(self, X: Array) -> tuple[Array, Array, Callable[[Array, Array], Array]]:
         mean, whitened = self._project(X)
-        variance = self.gain * abs(self._variance(X) - namespace(X).vecdot(whitened, whitened))
+        variance = self.gain * abs(
+            exact.prior_variance(self, X) - namespace(X).vecdot(whitened, whitened)
+        )
 
         def backward(d_mean: Array, d_variance: Array) -> Array:
             d_variance = (self.gain * d_variance)[..., None]
             solved = backend.solve_upper(self.factor, -2.0 * d_variance * whitened)
             weight = (solved + d_mean[..., None] * self.alpha[..., None, :]).mT
             weight = self.sites.stencil.spread(weight)
-            gradient = self.kernel.pullback(self.theta, self.X, X, weight)
-            if self.kernel.even and self.prior_mean.even:
-                return gradient
-            rises = [self._variance(X + h) - self._variance(X - h) for h in steps(X)]
-            gradient += d_variance * backend.stack(rises) / (2 * STEP)
-            return gradient + self.prior_mean.pullback(self.X, weight)
+            return exact.input_gradient(self, X, weight, d_variance)
 
         return mean, variance, backward
 
@@ -88,22 +86,10 @@ class DensePosterior(NamedTuple):
     def sample_paths(
         self, n_samples: int, anchors: Array, n_features: int, rng: np.random.Generator
     ) -> Callable[[Array], Array]:
-        """Paths of the prior, corrected by what they got wrong about the data (Matheron's rule)."""
-        features = self.kernel.features(self.theta, anchors, n_features, rng)
-        weights = rng.standard_normal((n_features, n_samples)) / math.sqrt(n_features)
-        coefficients = rng.standard_normal((self.prior_mean.basis(self.X).shape[1], n_samples))
+        def solve(rows: Array) -> Array:
+            return backend.solve_upper(self.factor, backend.solve_lower(self.factor, rows))
 
-        def prior(X: Array) -> Array:
-            return self.gain**0.5 * (
-                features(X) @ weights + self.prior_mean.basis(X) @ coefficients
-            )
-
-        noise = np.sqrt(self.gain * self.sites.variances) * rng.standard_normal(
-            (n_samples, len(self.alpha))
-        )
-        errors = self.sites.values - self.sites.stencil.observe(prior(self.X)).T - noise
-        alphas = backend.solve_upper(self.factor, backend.solve_lower(self.factor, errors))
-        return lambda X: prior(X) + (alphas @ self._cross(X)).T
+        return exact.corrected_paths(self, solve, n_samples, anchors, n_features, rng, self.gain)
 
     def leave_one_out(self) -> tuple[Array, Array]:
         variances = 1.0 / backend.inverse_diagonal(self.factor)
@@ -118,16 +104,8 @@ class DensePosterior(NamedTuple):
         variances = noise * abs(1.0 - noise * backend.inverse_diagonal(self.factor))
         return self.sites.values - noise * self.alpha, self.gain * variances
 
-    def _covariance(self, A: Array, B: Array) -> Array:
-        return backend.add_into(
-            self.kernel.matrix(self.theta, A, B), self.prior_mean.covariance(A, B)
-        )
-
-    def _variance(self, X: Array) -> Array:
-        return self.kernel.diagonal(self.theta, X) + self.prior_mean.variance(X)
-
     def _cross(self, X: Array) -> Array:
-        return self.sites.stencil.observe(self._covariance(self.X, X))
+        return self.sites.stencil.observe(exact.prior_covariance(self, self.X, X))
 
     def _mean(self, cross: Array) -> Array:
         return (self.alpha[..., None, :] @ cross)[..., 0, :]
@@ -147,7 +125,7 @@ class Dense(Solver):
         backend.check_memory(
             n_rows**2 * n_matrices,
             f"A dense fit of {n_rows:,} rows",
-            "Fit on fewer rows.",
+            "Use solver='auto', or fit on fewer rows.",
         )
 
     def prepare(

@@ -1,6 +1,6 @@
 """The algebra of f(x) = φ(x)·w, with M features φ and standard normal weights w.
 
-It runs on NumPy and under PyTorch's autodiff. Rows enter only through sums, so they can be streamed.
+It runs on NumPy and under PyTorch autodiff. Rows enter only through sums, so they can be streamed.
 """
 
 import math
@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,7 +40,12 @@ class Statistics(NamedTuple):
 
     @classmethod
     def total(cls, parts: Iterable["Statistics"]) -> "Statistics":
-        return reduce(lambda a, b: cls(*map(operator.add, a, b)), parts)
+        return total(parts)
+
+
+def total(parts: Iterable[Any]) -> Any:
+    """Of named tuples, field by field."""
+    return reduce(lambda a, b: a._make(map(operator.add, a, b)), parts)
 
 
 class Weights(NamedTuple):

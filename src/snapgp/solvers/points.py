@@ -6,15 +6,16 @@ from snapgp import backend
 from snapgp.kernels import Kernel
 from snapgp.solvers.lowrank import inducing_factor, project, unexplained
 
-_CANDIDATES = 4  # rows looked at for each point that may be chosen
-_LEAST_CANDIDATES = 2000
+_CANDIDATES = 3  # rows looked at for each point that may be chosen
+_LEAST_CANDIDATES = 4000
+_LEAST_POINTS = 64  # they cost next to nothing
 _ROUNDING = 1e-11  # of the prior variance
 
 
 def choose_rows(
     kernel: Kernel, theta: np.ndarray, X: np.ndarray, most: int, tolerance: float = 0.0
 ) -> np.ndarray:
-    """Up to `most` rows, or as many as leave a mean variance of `tolerance` unexplained.
+    """Up to `most` rows, or as many as leave unexplained `tolerance` times their number.
 
     Each is drawn in proportion to the variance that the earlier ones leave there (a randomly
     pivoted Cholesky factorisation), so they follow both the length-scales and the data's density.
@@ -25,7 +26,9 @@ def choose_rows(
     left = kernel.diagonal(theta, X)
     features, chosen = np.empty((len(X), min(most, len(X))), order="F"), np.zeros(0, dtype=int)
     least = _ROUNDING * left.mean()
-    while (count := len(chosen)) < features.shape[1] and (not count or left.mean() > tolerance):
+    while (count := len(chosen)) < features.shape[1] and (
+        count < _LEAST_POINTS or left.mean() > tolerance * count
+    ):
         size = min(8 + count // 4, features.shape[1] - count)
         rows = np.argsort(-left / rng.exponential(size=len(X)))[:size]
         cross = kernel.matrix(theta, X[rows], X) - features[rows, :count] @ features[:, :count].T
