@@ -65,6 +65,7 @@ class Kernel(ABC):
     roughness = 0.0
     even: ClassVar[bool] = False  # whether its diagonal is known to be the same at every row
     learns: ClassVar[bool] = False  # whether it has weights to train before θ is inferred
+    stationary: ClassVar[bool] = False  # whether it reads only the differences between rows
     separable: ClassVar[bool] = False  # whether it is a product over its columns
     white: ClassVar[bool] = False  # whether its rows are independent
     reads = "number"  # or "category", or "any"

@@ -29,6 +29,7 @@ class Periodic(Kernel):
     lengthscale: Value = None
     signal_variance: Value = None
 
+    stationary = True
     separable = True
 
     def declare(self, data: Data) -> list[Parameter]:
@@ -96,6 +97,8 @@ class Cosine(Kernel):
 
     frequency: Value = None
     signal_variance: Value = None
+
+    stationary = True
 
     def matrix(self, theta: Array, A: Array, B: Array) -> Array:
         return self._wave(theta, A) @ self._wave(theta, B).mT

@@ -79,6 +79,7 @@ class Exponential(Separable):
     """A product of Matérn 1/2 kernels: rough along the axes, like an ensemble of trees."""
 
     roughness = 1.0
+    stationary = True
 
     def declare(self, data: Data) -> list[Parameter]:
         lengthscale, variance = super().declare(data)

@@ -36,6 +36,7 @@ class Constant(Similarity):
     signal_variance: Value = None
 
     reads = "any"
+    stationary = True
 
     def similarity(self, A: Array, B: Array) -> Array:
         return 1.0 + 0.0 * A[..., :, :1] + 0.0 * B[..., None, :, 0]

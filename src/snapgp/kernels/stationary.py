@@ -25,6 +25,7 @@ class Stationary(Kernel):
     signal_variance: Value = None
 
     even = True
+    stationary = True
     stretch = 1.0  # `profile` takes the square of this many times the scaled distance
 
     @abstractmethod

@@ -1,9 +1,13 @@
 """What a kernel can say of its structure, so that solvers need not know its class."""
 
+import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+
+from snapgp.backend import Array
 
 if TYPE_CHECKING:
     from snapgp.kernels.base import Kernel
@@ -21,15 +25,28 @@ class Factor(NamedTuple):
     def own(self, theta: np.ndarray) -> np.ndarray:
         return np.append(theta, 0.0)[self.entries]
 
-    def matrix(self, theta: np.ndarray, A: np.ndarray, B: np.ndarray) -> np.ndarray:
-        return self.kernel.matrix(self.own(theta), A[:, self.columns], B[:, self.columns])
-
-    def diagonal(self, theta: np.ndarray, A: np.ndarray) -> np.ndarray:
-        return self.kernel.diagonal(self.own(theta), A[:, self.columns])
+    def span(self, width: int) -> np.ndarray | None:
+        """As `Kernel.span`, in rows of the whole table."""
+        own = self.kernel.span(len(self.columns))
+        return None if own is None else own @ np.eye(width)[self.columns]
 
 
 def sum_of_products(kernel: "Kernel", width: int) -> list[list[Factor]]:
     return kernel.products(list(range(kernel.size)), list(range(width)))
+
+
+def columns_of(factors: Sequence[Factor]) -> list[int]:
+    return sorted({column for factor in factors for column in factor.columns})
+
+
+def matrix_of(factors: Sequence[Factor], theta: np.ndarray, A: np.ndarray, B: np.ndarray) -> Array:
+    """Of their product."""
+    each = [f.kernel.matrix(f.own(theta), A[:, f.columns], B[:, f.columns]) for f in factors]
+    return reduce(np.multiply, each or [np.ones((len(A), len(B)))])
+
+
+def diagonal_of(factors: Sequence[Factor], theta: np.ndarray, A: np.ndarray) -> Array:
+    return math.prod(f.kernel.diagonal(f.own(theta), A[:, f.columns]) for f in factors)
 
 
 def entries_of(factors: Sequence[Factor]) -> list[int]:

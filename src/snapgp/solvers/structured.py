@@ -2,11 +2,13 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
 
+from snapgp.means import Mean
 from snapgp.solvers.base import Sites, Solver
 from snapgp.solvers.lowrank import blocks
 from snapgp.solvers.single import SinglePosterior
@@ -29,8 +31,14 @@ def check_direct(solver: Solver, sites: Sites) -> None:
         raise ValueError(f"solver={solver.name!r} cannot take derivatives; use solver='dense'.")
 
 
+def row_products(matrices: Sequence[np.ndarray]) -> np.ndarray:
+    """The Kronecker product of each row."""
+    return reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(len(a), -1), matrices)
+
+
 def prior_paths(
     posterior: SinglePosterior,
+    mean: Mean,
     n_samples: int,
     anchors: np.ndarray,
     n_features: int,
@@ -39,12 +47,11 @@ def prior_paths(
     """Samples of the prior, as a function from rows to (rows, n_samples)."""
     anchors = rng.permutation(anchors)[:_ANCHORS]
     features = posterior.kernel.features(posterior.theta, anchors, n_features, rng)
-    basis = posterior.prior_mean.basis
     weights = rng.standard_normal((n_features, n_samples)) / math.sqrt(n_features)
-    coefficients = rng.standard_normal((basis(anchors).shape[1], n_samples))
+    coefficients = rng.standard_normal((mean.basis(anchors).shape[1], n_samples))
 
     def paths(X: np.ndarray) -> np.ndarray:
         parts = [features(X[rows]) @ weights for rows in blocks(len(X), n_features)]
-        return np.concatenate(parts) + basis(X) @ coefficients
+        return np.concatenate(parts) + mean.basis(X) @ coefficients
 
     return paths

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from snapgp.backend.growing import appended
+
 
 class Sample(NamedTuple):
     """The complete rows of one output, in the user's units."""
@@ -16,7 +18,7 @@ class Sample(NamedTuple):
     gradients: np.ndarray | None = None  # of y in X, and NaN where not observed
     per_row: np.ndarray | None = None  # what the likelihood needs beside y: exposure or censoring
 
-    def take(self, keep: np.ndarray) -> "Sample":
+    def take(self, keep: np.ndarray | slice) -> "Sample":
         return Sample._make(part[keep] if isinstance(part, np.ndarray) else part for part in self)
 
     def copies(self, noise_variance: float | None) -> np.ndarray | None:
@@ -49,12 +51,12 @@ class Sample(NamedTuple):
     def extended(self, more: "Sample") -> "Sample":
         noise = self.noise_variance
         if noise is not None:
-            typical = np.full(len(more.y), np.median(noise))
-            noise = np.r_[noise, typical if more.noise_variance is None else more.noise_variance]
+            own = more.noise_variance
+            noise = appended(noise, np.full(len(more.y), np.median(noise)) if own is None else own)
         elif more.noise_variance is not None:
             raise ValueError("The model was fitted without a noise_variance for each row.")
-        rows = np.r_[self.rows, more.rows + len(self.y) + self.n_dropped]
-        X, y = np.r_[self.X, more.X], np.r_[self.y, more.y]
+        rows = appended(self.rows, more.rows + len(self.y) + self.n_dropped)
+        X, y = appended(self.X, more.X), appended(self.y, more.y)
         gradients = None
         if self.gradients is not None or more.gradients is not None:
             parts = (np.nan * s.X if s.gradients is None else s.gradients for s in (self, more))

@@ -13,7 +13,8 @@ import numpy as np
 from snapgp.kernels.base import STEP
 from snapgp.kernels.structure import Modes
 from snapgp.means import Mean
-from snapgp.solvers.state_space.terms import Terms, row_products
+from snapgp.solvers.state_space.terms import Terms
+from snapgp.solvers.structured import row_products
 
 
 class Motion(NamedTuple):

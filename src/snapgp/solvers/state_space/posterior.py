@@ -49,7 +49,8 @@ class StateSpacePosterior(SinglePosterior):
         self, n_samples: int, anchors: np.ndarray, n_features: int, rng: np.random.Generator
     ) -> Callable[[np.ndarray], np.ndarray]:
         """Paths of the prior, corrected by what they got wrong about the data."""
-        old, prior = self.series, prior_paths(self, n_samples, anchors, n_features, rng)
+        old = self.series
+        prior = prior_paths(self, self.prior_mean, n_samples, anchors, n_features, rng)
         noise = np.sqrt(old.noise)[:, None] * rng.standard_normal((len(old.X), n_samples))
         errors = old.values - prior(old.X) - noise
         series, _ = Series.empty(old.form, n_samples).extended(old.X, errors, old.noise)

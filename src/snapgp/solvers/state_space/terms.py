@@ -1,6 +1,5 @@
 """A kernel as a sum of terms: each is a covariance in time, times one that ignores the lag."""
 
-import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
@@ -9,8 +8,17 @@ import numpy as np
 
 from snapgp import backend
 from snapgp.kernels import Kernel
-from snapgp.kernels.structure import Factor, Modes, entries_of, sum_of_products
+from snapgp.kernels.structure import (
+    Factor,
+    Modes,
+    columns_of,
+    diagonal_of,
+    entries_of,
+    matrix_of,
+    sum_of_products,
+)
 from snapgp.solvers.lowrank import inducing_factor
+from snapgp.solvers.structured import row_products
 
 MAX_STATIONS = 500
 _STEADY = Modes.decaying(0.0, np.ones(1))
@@ -28,7 +36,7 @@ class Static(NamedTuple):
     finite: bool
 
     def matrix(self, theta: np.ndarray, A: np.ndarray, B: np.ndarray) -> np.ndarray:
-        return math.prod(factor.matrix(theta, A, B) for factor in self.factors)
+        return matrix_of(self.factors, theta, A, B)
 
     def weights(self, theta: np.ndarray, X: np.ndarray) -> np.ndarray:
         """Of the anchors, for each row. At training rows they do not depend on θ."""
@@ -43,7 +51,7 @@ class Static(NamedTuple):
         return weights
 
     def matches(self, X: np.ndarray) -> np.ndarray:
-        same = (X[:, [column]] == self.anchors[:, column] for column in _columns(self.factors))
+        same = (X[:, [column]] == self.anchors[:, column] for column in columns_of(self.factors))
         return reduce(np.logical_and, same)
 
 
@@ -76,8 +84,8 @@ class Term(NamedTuple):
         weights = row_products([static.weights(theta, X) for static in self.statics])
         shared = weights @ self.covariance(theta)
         if joint:
-            return math.prod(f.matrix(theta, X, X) for f in factors) - shared @ weights.T
-        return math.prod(f.diagonal(theta, X) for f in factors) - np.vecdot(shared, weights)
+            return matrix_of(factors, theta, X, X) - shared @ weights.T
+        return diagonal_of(factors, theta, X) - np.vecdot(shared, weights)
 
 
 class Terms(NamedTuple):
@@ -98,21 +106,13 @@ class Terms(NamedTuple):
         return all(static.finite or static.matches(X).any(axis=1).all() for static in statics)
 
     def white_variances(self, theta: np.ndarray, X: np.ndarray) -> np.ndarray:
-        return np.asarray(sum(math.prod(f.diagonal(theta, X) for f in p) for p in self.white))
-
-
-def row_products(matrices: Sequence[np.ndarray]) -> np.ndarray:
-    """The Kronecker product of each row."""
-    return reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(len(a), -1), matrices)
+        return np.asarray(sum(diagonal_of(p, theta, X) for p in self.white))
 
 
 def _term(factors: list[Factor], X: np.ndarray, time: int) -> Term:
     temporal, statics, spatial = [], [], []
     for factor in factors:
-        span = factor.kernel.span(len(factor.columns))
-        if span is not None:
-            anchors = np.zeros((len(span), X.shape[1]))
-            anchors[:, factor.columns] = span
+        if (anchors := factor.span(X.shape[1])) is not None:
             statics.append(Static([factor], anchors, True))
         elif time not in factor.columns:
             spatial.append(factor)
@@ -125,7 +125,7 @@ def _term(factors: list[Factor], X: np.ndarray, time: int) -> Term:
                 f"on {len(factor.columns)} column(s). Choose columns with .on(...)."
             )
     if spatial:
-        statics.append(Static(spatial, _stations(X, _columns(spatial)), False))
+        statics.append(Static(spatial, _stations(X, columns_of(spatial)), False))
     return Term(temporal, statics)
 
 
@@ -144,7 +144,3 @@ def _modes(factor: Factor, theta: np.ndarray) -> Modes:
     modes = factor.kernel.modes(factor.own(theta))
     assert modes is not None
     return modes
-
-
-def _columns(factors: Sequence[Factor]) -> list[int]:
-    return sorted({column for factor in factors for column in factor.columns})
