@@ -1,6 +1,8 @@
 import copy
 import json
+import os
 import pickle
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -150,3 +152,54 @@ def test_a_failed_save_leaves_the_old_file_whole(gp, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         gp.save(tmp_path / "m")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def mutated(node, rng):
+    """With one leaf or branch, chosen at random, replaced or removed."""
+    if isinstance(node, dict | list) and node and rng.random() < 0.93:
+        key = rng.choice(list(node)) if isinstance(node, dict) else rng.integers(len(node))
+        if rng.random() < 0.02:
+            del node[key]
+        else:
+            node[key] = mutated(node[key], rng)
+        return node
+    others = [
+        None,
+        -1,
+        0,
+        2,
+        1e308,
+        10**9,
+        True,
+        "",
+        "auto",
+        [],
+        {},
+        {"array": "0"},
+        {"array": "3"},
+    ]
+    return others[rng.integers(len(others))]
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("v2*.snapgp")), ids=lambda path: path.stem)
+def test_any_content_gives_a_model_or_a_clear_error(path, tmp_path):
+    """The checksum is kept right, as if another program had written the file."""
+    with safetensors.safe_open(path, framework="numpy") as file:
+        metadata, whole = file.metadata(), safetensors.numpy.load_file(path)
+    rng, refused = np.random.default_rng(0), 0
+    for _ in range(int(os.environ.get("FUZZ_CASES", 60))):
+        text, arrays = metadata["content"], dict(whole)
+        if rng.random() < 0.7:
+            text = json.dumps(mutated(json.loads(text), rng))
+        else:
+            array = arrays[key := rng.choice(sorted(arrays))]
+            changes = [np.ravel(array)[1:], array[None], array * np.nan, 0 * array, array > 0]
+            arrays[key] = np.ascontiguousarray(changes[rng.integers(len(changes))])
+        changed = metadata | {"content": text, "sha256": container._checksum(text, arrays)}
+        safetensors.numpy.save_file(arrays, tmp_path / "m", changed)
+        try:
+            snapgp.load(tmp_path / "m")
+        except ValueError as error:
+            refused += 1
+            assert re.search("damaged|needs .* GB|your own", str(error))
+    assert refused > 10

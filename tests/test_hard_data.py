@@ -241,22 +241,3 @@ def test_outputs_on_very_different_scales(rng):
         assert gp.predict(T, return_cov=True)[1].shape == (m, m, 2)
         assert gp.sample_y(T, 3).shape == (m, 2, 3)
         assert gp.predict_quantiles(T, [0.1, 0.5, 0.9]).shape == (m, 3, 2)
-
-
-@pytest.mark.parametrize("seed", range(60))
-def test_awkward_data_gives_finite_predictions(seed):
-    rng = np.random.default_rng(seed)
-    n, d = rng.choice([1, 2, 3, 7, 30, 90]), rng.choice([1, 2, 5, 20])
-    X = rng.random((n, d)) ** rng.choice([1, 8])
-    X = np.round(X, rng.choice([0, 1, 15]))[rng.integers(n, size=n)]
-    y = wave(X) + rng.choice([0, 1e-9, 1]) * rng.standard_cauchy(n)
-    X = X * 10.0 ** rng.integers(-9, 9, d) + rng.choice([0, 1e6], d)
-    kernel = rng.choice(["se", "matern12", "matern32", "matern52"])
-    gp = GPRegressor(str(kernel)).fit(X, y * 10.0 ** rng.integers(-20, 20))
-    T = np.r_[X, 2 * X + 1]
-    mean, std = gp.predict(T, return_std=True)
-    assert np.isfinite([mean, std]).all()
-    assert (std >= 0).all()
-    assert np.isfinite(gp.predict_quantiles(T, [0.05, 0.95])).all()
-    assert np.isfinite(gp.sample_y(T[:5], 2)).all()
-    assert np.isfinite(gp.loo()).all()

@@ -15,6 +15,8 @@ from snapgp.solvers import Posterior, Probe, Solver
 
 # How far from settled the sites may stay, in nats: for each site, at least, and at most.
 _FOR_MODE, _FOR_DRAWS, _PRECISE = (1e-5, 0.003, 0.1), (2e-4, 0.02, 1.0), (0.0, 1e-9, 1e-9)
+_UNSETTLED = 3.0
+_LOWEST = -1e15  # evidence; the network reads it in single precision
 _STEP = 1e-4
 
 
@@ -125,13 +127,16 @@ class LatentModel(Model):
         each, least, most = _FOR_DRAWS if draw else self.tolerance
         tolerance = min(max(each * start.shift.size, least), most)
         state = settle(self.rule, observed, condition, start, tolerance)
+        if self.best and not state.distance < _UNSETTLED:  # far from the best θ, its sites mislead
+            afresh = settle(self.rule, observed, condition, _first_sites(observed), tolerance)
+            state = afresh if not state.distance < afresh.distance else state
         unit = observed.likelihood.additive * float(np.log(observed.scale[0, 0])) * len(self.y)
-        evidence = max(state.assessment.log_evidence + unit, -1e300)
+        evidence = max(state.assessment.log_evidence + unit, _LOWEST)
         value = evidence + self.space.log_prior(theta).value
         if not draw and (self.best is None or value > self.best[0] - 1.0):
             self.best = (max(value, self.best[0]) if self.best else value, state.sites)
         posteriors = [posterior for posterior, _ in state.conditioned]
-        settled = state.distance < max(1.0, tolerance)
+        settled = bool(state.distance < _UNSETTLED)
         latents = Latents(posteriors, state.sites, evidence, unit, settled)
         return latents, lambda informed: self._probe(full, condition, state, informed)
 

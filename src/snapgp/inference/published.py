@@ -69,7 +69,7 @@ def _predict(
 
 def _setup(preset: Preset, sample: Sample, schema: Schema, options: Options) -> Setup:
     """The network's units: columns with a standard deviation of 0.1, and y standardised."""
-    setup = options.setup(preset.kernel(), sample, schema)
+    setup = options._replace(solver="dense").setup(preset.kernel(), sample, schema)
     scaling = setup.scaling
     if options.normalize:
         sd = np.where(scaling.constant, INPUT_SD, scaling.inputs(sample.X).std(axis=0))
@@ -94,6 +94,8 @@ def _check(name: str, schema: Schema, options: Options) -> None:
         problem = f"kernel={options.kernel!r}: its kernel is {own!r}"
     elif options.likelihood != "gaussian" or options.monotonic:
         problem = "another likelihood or monotonic=: it was trained on Gaussian noise"
+    elif options.solver not in ("auto", "dense", Dense()):
+        problem = f"solver={options.solver!r}: it was trained on the exact evidence"
     elif options.priors:
         problem = "priors: it cannot change the one that it was trained with"
     elif isinstance(means.as_mean(options.mean), means.Linear):

@@ -3,6 +3,7 @@
 from snapgp.solvers.base import Conditioned, Posterior, Probe, Sites, Solver
 from snapgp.solvers.basis import Basis
 from snapgp.solvers.dense import Dense
+from snapgp.solvers.device import OnDevice
 from snapgp.solvers.experts import Experts
 from snapgp.solvers.grid import Grid
 from snapgp.solvers.inducing import Inducing
@@ -23,6 +24,7 @@ __all__ = [
     "Grid",
     "Inducing",
     "Iterative",
+    "OnDevice",
     "Posterior",
     "Probe",
     "Sites",
