@@ -1,10 +1,11 @@
 """`fit_many`: independent data sets, batched where they are alike and spread over workers."""
 
 import copy
+import gc
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -43,12 +44,25 @@ def fit_many(datasets: Iterable[Any], estimator: Any = None, n_jobs: int | None 
     datasets, estimator = list(datasets), GPRegressor() if estimator is None else clone(estimator)
     shares = list(_shares([_count_rows(data) for data in datasets], effective_n_jobs(n_jobs)))
     tasks = (partial(_fit_share, estimator, {i: datasets[i] for i in share}) for share in shares)
-    found = {i: result for part in run_all(tasks, n_jobs) for i, result in part.items()}
+    with _uncollected() if _can_batch(estimator) else nullcontext():
+        found = {i: result for part in run_all(tasks, n_jobs) for i, result in part.items()}
     results = [found[number] for number in range(len(datasets))]
     if errors := [result for result in results if isinstance(result, FitError)]:
         message = f"{len(errors)} of {len(results)} fits failed and gave a FitError. {errors[0]}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return results
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Fitted models hold no cycles, and searching them for some would add a fifth to the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _count_rows(data: Any) -> int:

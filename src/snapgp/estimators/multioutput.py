@@ -92,7 +92,7 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, Predictor, BaseEstimator):
     def fit(self, X: Any, y: Any, noise_variance: Any = None) -> Self:
         """`noise_variance` is the known noise of each row or cell."""
         schema, X = Schema.learn(X)
-        samples = self._read(schema, X, y, noise_variance)
+        samples = self._samples(schema, X, y, noise_variance)
         names = [str(name) for name in getattr(y, "columns", range(len(samples)))]
         if len(set(names)) < len(names):
             raise ValueError(f"y has more than one column named {max(names, key=names.count)!r}.")
@@ -102,7 +102,7 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, Predictor, BaseEstimator):
         """A new model on the old rows and these, started from this one's hyperparameters."""
         self._check_fitted()
         schema = self._schema.extended(X)
-        more = self._read(schema, schema.encode(X), self._aligned(y), noise_variance, self._fits)
+        more = self._samples(schema, schema.encode(X), self._aligned(y), noise_variance, self._fits)
         self._check_outputs(len(more))
         samples = [old.sample.extended(new) for old, new in zip(self._fits, more, strict=True)]
         return copy.copy(self)._fit(schema, self.outputs_, samples, self._joint)
@@ -201,7 +201,7 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, Predictor, BaseEstimator):
         given = {str(name): name for name in getattr(y, "columns", ())}
         return y[[given[n] for n in self.outputs_]] if set(given) == set(self.outputs_) else y
 
-    def _read(
+    def _samples(
         self, schema: Schema, X: np.ndarray, y: Any, noise: Any, earlier: Any = None
     ) -> list[Sample]:
         Y = checks.read_targets(y, len(X))

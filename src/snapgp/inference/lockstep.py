@@ -57,29 +57,27 @@ def find_modes(
 ) -> list[Peak | None]:
     """What `find_mode` gives each, but with no posterior. None where the network stalls."""
     whole = _stacked(models)
-    batch, features, memory = whole, context(whole), None
-    trial = whole.evaluate(np.tile(whole.space.confine(whole.space.start), (len(models), 1)))
+    space, features, memory = whole.space, context(whole), None
+    trial = whole.evaluate(np.tile(space.confine(space.start), (len(models), 1)))
     ascents = [Ascent(p, p.value, d) for p, d in zip(_points(trial), diagnostics, strict=True)]
     active, ended = np.arange(len(models)), np.zeros(len(models), dtype=bool)
-    going = ~ended
     for _ in range(MAX_ROUNDS):
-        reading = read(batch, trial)
+        reading = read(whole, trial)
         reading = reading._replace(prior_curvature=reading.prior_curvature + 0.0 * reading.theta)
-        for place in np.flatnonzero(going).tolist():
-            number = active[place]
-            ended[number] = ascents[number].ends_on_reading((reading, place), reading.gain[place])
-        theta, memory = steer(weights, reading, features, memory)
-        going &= ~ended[active] & np.isfinite(theta).all(axis=-1)
-        if not going.any():
+        for place, (number, gain) in enumerate(zip(active.tolist(), reading.gain, strict=True)):
+            ended[number] = ascents[number].ends_on_reading((reading, place), gain)
+        if not (going := ~ended[active]).any():
             break
-        active, memory = active[going], _select(memory, going)
-        batch = _some(whole, active)
-        trial = batch.evaluate(whole.space.confine(theta[going]))
+        theta, memory = steer(weights, _select(reading, going), features, _select(memory, going))
+        active, trial = active[going], _some(whole, active[going]).evaluate(space.confine(theta))
         for number, point in zip(active.tolist(), _points(trial), strict=True):
             ended[number] = ascents[number].ends_on_step(point, point.value)
         going = ~ended[active] & [not ascents[number].stalled for number in active]
         if not going.any():
             break
+        if not going.all():  # factorising these again costs less than probing the others
+            active, memory = active[going], _select(memory, going)
+            trial = _some(whole, active).evaluate(trial.theta[going])
     outcomes = zip(models, ascents, ended, strict=True)
     return [_peak(model, weights, ascent) if done else None for model, ascent, done in outcomes]
 

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Self
 
 import numpy as np
@@ -14,9 +15,12 @@ from snapgp.kernels.base import STEP, Cross, Features, Gram, Kernel, Value, sett
 from snapgp.kernels.composite import Product, Sum
 from snapgp.kernels.recipes import Recipe
 from snapgp.kernels.separable import Categorical
+from snapgp.kernels.similarity import White
 from snapgp.kernels.wrappers import On
 from snapgp.parameters import Data, Parameter, Role
 from snapgp.tables import Column
+
+_DISTINCT_FROM = 200  # rows
 
 
 @dataclass(repr=False)
@@ -142,6 +146,37 @@ class Factor(BetweenLevels):
 
 
 @dataclass(repr=False)
+class OnDistinct(On):
+    """Evaluated once for each distinct input, which P outputs repeat up to P times."""
+
+    def matrix(self, theta: Array, A: Array, B: Array) -> Array:
+        if (repeats := self._repeats(A)) is None:
+            return super().matrix(theta, A, B)
+        distinct, places = repeats
+        return super().matrix(theta, distinct, B)[..., places, :]
+
+    def gram(self, theta: Array, X: Array) -> Gram:
+        if (repeats := self._repeats(X)) is None:
+            return super().gram(theta, X)
+        distinct, places = repeats
+        whole = cache(partial(super().gram, theta, X))  # draws need no derivatives
+        matrix = namespace(X).take(super().gram(theta, distinct).matrix, places, axis=-1)
+        return Gram(
+            matrix[..., places, :],
+            lambda v, weight: whole().derivatives(v, weight),
+            lambda tangent, v, weight: whole().along(tangent, v, weight),
+        )
+
+    def _repeats(self, A: Array) -> tuple[Array, Array] | None:
+        """The distinct rows and each row's place among them, if that saves time."""
+        if A.ndim > 2 or len(A) < _DISTINCT_FROM or any(isinstance(k, White) for k in self.nodes()):
+            return None
+        rows = np.ascontiguousarray(backend.to_numpy(A[:, self.index]))
+        _, first, places = np.unique(rows.view(f"V{rows[0].nbytes}")[:, 0], True, True)
+        return (A[first], backend.constant(places, A)) if len(first) < 0.7 * len(A) else None
+
+
+@dataclass(repr=False)
 class Coregionalised(Recipe):
     """A sum over `kernels` of the inputs, each times its own `between` on the last column."""
 
@@ -163,7 +198,7 @@ class Coregionalised(Recipe):
             factors = [(kernel, numbers), (Categorical(), labels)]
             if any(isinstance(node, On | Categorical) for node in kernel.nodes()):
                 factors = [(kernel, inputs)]
-            chosen = [factor.on(*columns) for factor, columns in factors if columns]
+            chosen = [OnDistinct(factor, columns) for factor, columns in factors if columns]
             terms.append(Product([self.between.on(output), *chosen]))
         return terms
 

@@ -5,9 +5,8 @@ The kernel matrix is made again, tile by tile, for every product with it.
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -30,7 +29,8 @@ _TIGHT = 1e-8  # a tolerance for gradients and samples, whose errors go with its
 _UNINFORMATIVE = 1e6  # noise over prior variance, past which K⁻¹ has lost the function's variance
 
 
-class Tiled(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Tiled:
     """The prior covariance of the rows `X`."""
 
     kernel: Kernel
@@ -181,15 +181,15 @@ class Iterative(Solver):
         self, kernel: Kernel, mean: Mean, theta: Array, X: Array
     ) -> Callable[[Sites], Conditioned]:
         prior = Tiled(kernel, mean, theta, X, self.tile_rows)
-        return partial(self._condition, prior, Layout.of(X, self.rank, self.n_neighbours))
+        return partial(self.condition, prior, Layout.of(X, self.rank, self.n_neighbours))
 
-    def _condition(self, prior: Tiled, layout: Layout, sites: Sites) -> Conditioned:
+    def condition(self, prior: Tiled, layout: Layout, sites: Sites) -> Conditioned:
         if not isinstance(sites.stencil, Direct):
             raise ValueError("solver='iterative' takes no derivatives. Use solver='dense'.")
         for nugget in _NUGGETS[:-1]:
             with suppress(np.linalg.LinAlgError):
-                return self._attempt(prior._replace(nugget=nugget), layout, sites)
-        return self._attempt(prior._replace(nugget=_NUGGETS[-1]), layout, sites)
+                return self._attempt(replace(prior, nugget=nugget), layout, sites)
+        return self._attempt(replace(prior, nugget=_NUGGETS[-1]), layout, sites)
 
     def _attempt(self, prior: Tiled, layout: Layout, sites: Sites) -> Conditioned:
         noise = sites.variances + backend.FLOOR + 0.0 * sites.values
@@ -198,7 +198,9 @@ class Iterative(Solver):
             partial(prior.product, noise), near, sites.values, self.n_probes, _PATIENCE
         )
         known = (sites, found.log_evidence, found.misfit, prior, noise, near, found.alpha)
-        posterior = IterativePosterior(*prior[:4], *known, self.tolerance)
+        posterior = IterativePosterior(
+            prior.kernel, prior.prior_mean, prior.theta, prior.X, *known, self.tolerance
+        )
         return posterior, partial(_probe, posterior, found)
 
 

@@ -15,6 +15,7 @@ from snapgp.backend import Array, namespace
 from snapgp.solvers.blocks import partition, positions, spread_over
 
 _BLOCK_ROWS = 128
+_NEAR_BLOCKS = 24  # in which neighbours are sought
 _DAMPING = 1e-6  # leaves a share of each direction to W, so Woodbury's identity keeps its digits
 
 
@@ -26,9 +27,11 @@ class Layout(NamedTuple):
     def of(cls, X: Array, rank: int, n_neighbours: int) -> Self:
         xp, X = namespace(X), positions(X)
         blocks = partition(X, _BLOCK_ROWS)
-        order, start, pairs = xp.concat(blocks), 0, []
-        for own in blocks:
-            earlier, start = order[:start], start + len(own)
+        centres, pairs = xp.stack([X[own].mean(axis=0) for own in blocks]), []
+        n_near = max(_NEAR_BLOCKS, 4 * n_neighbours // _BLOCK_ROWS)
+        for number, own in enumerate(blocks):
+            near = xp.argsort(((centres[:number] - centres[number]) ** 2).sum(axis=1))[:n_near]
+            earlier = xp.concat([own[:0], *(blocks[index] for index in near.tolist())])
             if len(earlier) > n_neighbours:
                 distances = xp.min(backend.squared_distances(X[own], X[earlier]), axis=0)
                 earlier = earlier[xp.argsort(distances)[:n_neighbours]]
