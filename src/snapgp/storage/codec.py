@@ -7,16 +7,18 @@ make it run code.
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from snapgp import kernels, likelihoods, means, priors, solvers
+from snapgp import backend, kernels, likelihoods, means, priors, solvers
 from snapgp.gp import Setup
 from snapgp.inference.diagnostics import Diagnostics
 from snapgp.inference.options import Options
 from snapgp.parameters import Scaling, SoftLog, Warp
 from snapgp.tables import Column, Sample, Schema
+
+T = TypeVar("T")
 
 
 class MissingClassError(ValueError):
@@ -41,6 +43,13 @@ _KNOWN: dict[str, type] = {
 _NAMES = {known: name for name, known in _KNOWN.items()}
 
 
+def register_deep(known: type[T]) -> type[T]:
+    """Adds a class of `snapgp.deep`, which is imported only to read a file that names one."""
+    _NAMES[known] = f"deep.{known.__name__}"
+    _KNOWN[_NAMES[known]] = known
+    return known
+
+
 def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     """JSON for `value`; its arrays are added to `arrays`."""
     if isinstance(value, np.generic):
@@ -63,6 +72,8 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if hasattr(value, "__array__"):
         arrays[key := str(len(arrays))] = np.array(value, order="C")
         return {"array": key}
+    if isinstance(value, Mapping) and not all(isinstance(key, str) for key in value):
+        return {"pairs": [encode(list(pair), arrays) for pair in value.items()]}
     if isinstance(value, Mapping):
         return {"mapping": {key: encode(item, arrays) for key, item in value.items()}}
     if isinstance(value, list):
@@ -83,6 +94,8 @@ def decode(node: Any, arrays: Mapping[str, np.ndarray], custom: Sequence[Any]) -
                 return arrays[key]
             case {"mapping": items}:
                 return {key: build(item) for key, item in items.items()}
+            case {"pairs": pairs}:
+                return dict(map(build, pairs))
             case {"tuple": items}:
                 return tuple(map(build, items))
             case {"function": name}:
@@ -92,6 +105,8 @@ def decode(node: Any, arrays: Mapping[str, np.ndarray], custom: Sequence[Any]) -
         return node
 
     def find(name: str, is_class: bool) -> Any:
+        if name.startswith("deep."):
+            backend.require("snapgp.deep", "torch")
         if not name.startswith("custom."):
             return _KNOWN[name]
         name = name.removeprefix("custom.")
@@ -99,11 +114,17 @@ def decode(node: Any, arrays: Mapping[str, np.ndarray], custom: Sequence[Any]) -
             if _name(candidate) == name and isinstance(candidate, type) == is_class:
                 return candidate
         raise MissingClassError(
-            f"This model uses your own {name}. Pass it: snapgp.load(path, custom=[{name}])."
+            f"This model uses your own {name}. "
+            f"Pass it: snapgp.load(path, custom=[{'module' if ' ' in name else name}])."
         )
 
     return build(node)
 
 
 def _name(function: Any) -> str:
-    return getattr(function, "__name__", type(function).__name__)
+    """A PyTorch module is known by its class and its tensors' shapes."""
+    name = getattr(function, "__name__", type(function).__name__)
+    if isinstance(function, type) or not hasattr(function, "state_dict"):
+        return name
+    shapes = {key: tuple(tensor.shape) for key, tensor in function.state_dict().items()}
+    return f"{name} with the tensors {shapes}"
