@@ -5,7 +5,9 @@ import sys
 import typer
 
 from snapgp.cli.evaluate import evaluate
-from snapgp.cli.models import fit, predict
+from snapgp.cli.fit import fit
+from snapgp.cli.predict import predict
+from snapgp.cli.suggest import suggest
 from snapgp.cli.train import train
 
 app = typer.Typer(
@@ -13,13 +15,20 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, predict, train, evaluate):
+for command in (fit, predict, suggest, train, evaluate):
     app.command()(command)
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (ValueError, OSError, ImportError) as error:
-        sys.exit(f"Error: {error}")
+        from snapgp.tables.values import printable
+
+        named = isinstance(error, OSError) and error.filename
+        message = f"{error.filename}: {error.strerror}." if named else error  # type: ignore[union-attr]
+        sys.exit(f"Error: {printable(message)}")

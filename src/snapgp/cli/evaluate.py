@@ -110,13 +110,11 @@ def _read_folder(folder: Path, sets: str | None, min_rows: int) -> dict[str, tup
 def _read(path: Path, min_rows: int) -> tuple[Any, Any]:
     import numpy as np
 
+    from snapgp.cli.options import Style
     from snapgp.cli.tables import Table
-    from snapgp.tables.values import as_numbers
 
-    table = Table.read(path)
-    with table.located_errors():
-        named = zip(table.columns, table.cells.T, strict=True)
-        values = np.transpose([as_numbers(cells, f"column {name!r}") for name, cells in named])
+    table = Table.read(path, Style())
+    values = np.transpose([table.numbers(i).to_numpy() for i in range(len(table.columns))])
     if len(values) < min_rows or values.shape[1] < 2 or not np.isfinite(values).all():
         raise ValueError(f"{path} needs {min_rows} rows, two columns and no missing values.")
     return values[:, :-1], values[:, -1]

@@ -1,115 +1,54 @@
-"""`snapgp fit` and `snapgp predict`."""
+"""Fitting, saving and loading one model, or one for each group. scikit-learn is never imported."""
 
-import csv
-import json
-import re
-import sys
-import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, NamedTuple
 
-from typer import Argument, Option
-
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-
-
-def fit(
-    data: Annotated[Path, Argument(help="A CSV file with a header line.")],
-    target: Annotated[str, Option(help="The column to predict; all others are inputs.")],
-    output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
-    kernel: Annotated[str, Option(help="matern52, matern32, matern12, se or auto.")] = "matern52",
-    inference: Annotated[str, Option(help="bayes, map, lbfgs, mcmc, ...")] = "bayes",
-    noise_variance: Annotated[float | None, Option(help="Fix it; 0 interpolates.")] = None,
-    seed: Annotated[int, Option(min=0)] = 0,
-    as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
-) -> None:
-    """Fit a Gaussian process to a table, and save it."""
-    from snapgp.cli.tables import Table
-
-    table = Table.read(data)
-    if output.exists() and output.samefile(data):
-        raise ValueError(f"The output would overwrite the data, {data}.")
-    target = table.columns[table.find(target)]
-    X = table.select([name for name in table.columns if name != target])
-    if not X:
-        raise ValueError(f"{data} has no column besides the target.")
-
-    from snapgp.estimators.regressor import GPRegressor
-    from snapgp.tables.values import as_numbers
-
-    model = GPRegressor(kernel, inference, noise_variance=noise_variance, random_state=seed)
-    with table.located_errors(target):
-        table.check_labels(X)
-        y = as_numbers(table.cells[:, table.find(target)], f"column {target!r}")
-        began = time.perf_counter()
-        model.fit(X, y)
-    seconds = time.perf_counter() - began
-    loo = model.loo()
-    summary: dict[str, Any] = {
-        "rows": len(y),
-        "structure": model.describe(),
-        "seconds": seconds,
-        "converged": model.diagnostics_.converged,
-        "loo_rmse": float(((loo.mean - y) ** 2).mean() ** 0.5),
-        "loo_coverage_95": float((abs(loo.mean - y) <= 1.96 * loo.variance**0.5).mean()),
-        "hyperparameters": model.hyperparameters_.summary(),
-        "notes": model.diagnostics_.notes,
-    }
-    model.save(output)
-    print(json.dumps(summary, indent=2) if as_json else _describe(summary, target, output))
+from snapgp import backend
+from snapgp.cli.dataset import Dataset
+from snapgp.cli.tables import Table
+from snapgp.estimators.classification import Classification
+from snapgp.estimators.loading import Groups, load_as
+from snapgp.estimators.regression import Regression
+from snapgp.tables import BadValueError
 
 
-def predict(
-    model: Annotated[Path, Argument(help="A file from `snapgp fit`.")],
-    data: Annotated[Path, Argument(help="A CSV file with the model's input columns.")],
-    include_noise: Annotated[
-        bool, Option(help="Uncertainty of a new observation, or of the function alone.")
-    ] = True,
-) -> None:
-    """Print the rows as CSV, with the mean, its standard deviation and a 95% interval."""
-    from snapgp.cli.tables import Table
-    from snapgp.estimators.loading import load
+class Models(NamedTuple):
+    by_group: dict[str, Any]  # without groups, one model under an empty label
+    group: str | None = None  # the column's name
 
-    table, gp = Table.read(data), load(model)
-    if isinstance(gp.diagnostics_, list):
-        raise ValueError(f"{model} has several outputs; predict with it from Python.")
-    X = table.select(list(getattr(gp, "feature_names_in_", table.columns)))
-    for column, (name, values) in zip(gp._schema.columns, X.items(), strict=False):
-        if column.kind == "category":
-            table.check_spellings(name, values, column.levels)
-    with table.located_errors():
-        mean, std = gp.predict(X, return_std=True, include_noise=include_noise)
-        bounds = gp.predict_quantiles(X, [0.025, 0.975], include_noise=include_noise)
-    added = ["mean", "std", "lower", "upper"]
-    while set(added) & set(table.columns):
-        added = [f"predicted_{name}" for name in added]
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow([*map(_inert, table.columns), *added])
-    for cells, *results in zip(table.cells, mean, std, *bounds.T, strict=True):
-        writer.writerow([*map(_inert, cells), *map(float, results)])
+    @classmethod
+    def fit(cls, table: Table, data: Dataset, settings: dict[str, Any]) -> "Models":
+        group, parts, models = data.groups, data.by_group(), {}
+        with backend.progress("Fitting") as report:
+            for label, part in parts.items():
+                report(f"group {len(models) + 1} of {len(parts)}")
+                try:
+                    models[label] = _fit(part, settings)
+                except BadValueError as error:
+                    column = table.find(part.y.name)
+                    raise table.error(part.rows[error.row], column, f"{error.problem}.") from None
+                except ValueError as error:
+                    place = "" if group is None else f", {group.name} {label!r}"
+                    raise ValueError(f"{table.grid.source}{place}: {error}") from None
+        return cls(models, None if group is None else group.name)
 
+    def save(self, path: Path) -> None:
+        (self.by_group[""] if self.group is None else Groups(self.group, self.by_group)).save(path)
 
-def _describe(summary: dict[str, Any], target: str, output: Path) -> str:
-    text = "\n".join(
-        [
-            f"Fitted {target} on {summary['rows']} rows in {1e3 * summary['seconds']:.0f} ms.",
-            f"{summary['structure']}\n",
-            f"{summary['hyperparameters']}\n",
-            f"Leave-one-out RMSE {summary['loo_rmse']:.4g}; "
-            f"95% intervals hold {summary['loo_coverage_95']:.0%} of the rows.",
-            *summary["notes"],
-            *([] if summary["converged"] else ["The fit did not converge."]),
-            f"Saved to {output}",
-        ]
-    )
-    return "\n".join(map(_printable, text.split("\n")))
+    @classmethod
+    def load(cls, path: Path) -> "Models":
+        saved = load_as({"GPRegressor": Regression, "GPClassifier": Classification}, path)
+        loaded = cls(saved, saved.column) if isinstance(saved, Groups) else cls({"": saved})
+        for model in loaded.by_group.values():
+            if not isinstance(model, Regression | Classification) or len(model._fits) > 1:
+                raise ValueError(
+                    f"{path} has several outputs or is a deep model; predict with it from Python."
+                )
+        return loaded
 
 
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def _inert(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula, and a terminal obey escapes."""
-    formula = cell.startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
-    return "'" * formula + _printable(cell)
+def _fit(data: Dataset, settings: dict[str, Any]) -> Any:
+    if data.classifies:
+        return Classification(**settings).fit(data.X, data.y.to_numpy().astype(str))
+    variances = None if data.errors is None else data.errors.to_numpy() ** 2
+    return Regression(**settings).fit(data.X, data.y.to_numpy(), variances)

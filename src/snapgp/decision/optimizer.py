@@ -87,6 +87,10 @@ class Optimizer:
         points = [self._variables.point(row) for row in numbers]
         return points[0] if n is None else points
 
+    def add_pending(self, x: Any) -> None:
+        """Note a run that is under way but was not asked for here. Later asks avoid it."""
+        self._pending = np.r_[self._pending, self._variables.numbers(x)[None]]
+
     def tell(self, x: Any, y: Any, constraints: Any = ()) -> None:
         """Record a run, or a list of points with their results. `x` need not have been asked for.
 

@@ -42,12 +42,7 @@ class Fitted:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def _read(self, X: Any, schema: Schema) -> np.ndarray:
-        try:
-            return schema.encode(X)
-        except ValueError as error:  # scikit-learn's wording names the estimator
-            if "GPRegressor is expecting" not in str(error):
-                raise
-            raise ValueError(str(error).replace("GPRegressor", type(self).__name__)) from None
+        return schema.encode(X, type(self).__name__)
 
     def _encode(self, X: Any, **per_row: Any) -> Rows:
         self._check_fitted()

@@ -1,7 +1,7 @@
 """`snapgp.load`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import snapgp
@@ -17,12 +17,33 @@ _ESTIMATORS = (
 )
 
 
+class Groups(dict[str, Any]):
+    """One model for each label in a `column`, as `snapgp fit --group` saves them."""
+
+    def __init__(self, column: str, models: Mapping[str, Any]) -> None:
+        super().__init__(models)
+        self.column = column
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        models = {label: model._content() for label, model in self.items()}
+        content = {"estimator": "Groups", "column": self.column, "models": models}
+        container.write(path, "model", content)
+
+
 def load(path: str | os.PathLike[str], custom: Sequence[Any] = ()) -> Any:
     """Read a saved model. `custom` lists the user's own classes, functions and modules."""
-    return container.read(path, "model", _restore, custom)
+    return load_as({}, path, custom)
 
 
-def _restore(estimator: str = "GPRegressor", **content: Any) -> Any:
-    if estimator not in _ESTIMATORS:
-        raise KeyError(estimator)
-    return getattr(snapgp, estimator)._restore(**content)
+def load_as(classes: Mapping[str, Any], path: str | os.PathLike[str], custom: Any = ()) -> Any:
+    """`classes` stand in for the estimators of those names."""
+
+    def restore(estimator: str = "GPRegressor", **content: Any) -> Any:
+        if estimator == "Groups" and content["models"]:
+            models = {label: restore(**each) for label, each in content["models"].items()}
+            return Groups(content["column"], models)
+        if estimator not in _ESTIMATORS:
+            raise KeyError(estimator)
+        return (classes.get(estimator) or getattr(snapgp, estimator))._restore(**content)
+
+    return container.read(path, "model", restore, custom)

@@ -7,7 +7,7 @@ import numpy as np
 
 from snapgp.tables.values import as_array, as_dates, as_labels, as_numbers, kind_of
 
-_UNIX_SECONDS = (1e8, 1e10)  # 1973 to 2286; no date in another unit falls here
+UNIX_SECONDS = (1e8, 1e10)  # 1973 to 2286; no date in another unit falls here
 _SECOND = np.timedelta64(1, "s")
 
 
@@ -36,6 +36,13 @@ class Column(NamedTuple):
             return (values.astype(np.int64) - self.origin).astype(float)
         return as_numbers(values, place) - self.origin
 
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        if self.kind == "category":
+            return np.array(self.levels, dtype=object)[codes.astype(int)]
+        if self.kind == "date":
+            return np.datetime64(self.origin, "s") + np.rint(1e6 * codes).astype("timedelta64[us]")
+        return codes + self.origin
+
 
 class Schema(NamedTuple):
     columns: Sequence[Column]
@@ -46,7 +53,7 @@ class Schema(NamedTuple):
         """The schema of `X`, and `X` as a float matrix."""
         table = _Table.of(X)
         names: Sequence[str | int] = table.names or range(table.width)
-        if table.matrix is not None and not abs(table.matrix[0]).max() > _UNIX_SECONDS[0]:
+        if table.matrix is not None and not abs(table.matrix[0]).max() > UNIX_SECONDS[0]:
             return cls([Column(name) for name in names], bool(table.names)), table.floats()
         columns = [
             _describe(name, table.column(index), index in table.categorical)
@@ -55,9 +62,10 @@ class Schema(NamedTuple):
         schema = cls(columns, bool(table.names))
         return schema, schema._encode(table, range(table.width))
 
-    def encode(self, X: Any) -> np.ndarray:
+    def encode(self, X: Any, owner: str = "the model") -> np.ndarray:
+        """`owner` is named in errors, as scikit-learn's checks require."""
         table = _Table.of(X)
-        return self._encode(table, self._match(table))
+        return self._encode(table, self._match(table, owner))
 
     def extended(self, X: Any) -> "Schema":
         """With the categories that are new in `X`."""
@@ -68,7 +76,7 @@ class Schema(NamedTuple):
             columns.append(column)
         return Schema(columns, self.named)
 
-    def _match(self, table: "_Table") -> Sequence[int]:
+    def _match(self, table: "_Table", owner: str = "the model") -> Sequence[int]:
         """Named columns are matched by name, and others by position."""
         if self.named and table.names:
             absent = [column.name for column in self.columns if column.name not in table.names]
@@ -77,7 +85,7 @@ class Schema(NamedTuple):
             return [table.names.index(str(column.name)) for column in self.columns]
         if table.width != len(self.columns):
             raise ValueError(
-                f"X has {table.width} features, but GPRegressor is expecting "
+                f"X has {table.width} features, but {owner} is expecting "
                 f"{len(self.columns)} features as input."
             )
         return range(table.width)
@@ -156,4 +164,4 @@ def _levels(values: np.ndarray, known: Sequence[str] = ()) -> list[str]:
 
 
 def _look_like_times(numbers: np.ndarray) -> bool:
-    return not ((numbers < _UNIX_SECONDS[0]) | (numbers > _UNIX_SECONDS[1])).any()
+    return not ((numbers < UNIX_SECONDS[0]) | (numbers > UNIX_SECONDS[1])).any()

@@ -11,6 +11,10 @@ import numpy as np
 _MISSING_TEXT = {"", "na", "n/a", "nan", "nat", "none", "null", "<na>", "?"}
 _ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?")
 
+# Control characters, and those that reverse the direction of text or that XML forbids.
+_UNSAFE = (*range(32), *range(127, 160), *range(0x2028, 0x202F), *range(0x2066, 0x206A), 0xFFFE, 0xFFFF)
+ESCAPES = {chr(code): ascii(chr(code))[1:-1] for code in _UNSAFE}
+
 
 class BadValueError(ValueError):
     """A value that cannot be modelled. Callers that read a file turn `row` into a line number."""
@@ -21,6 +25,11 @@ class BadValueError(ValueError):
 
     def __str__(self) -> str:
         return f"{self.problem} at row {self.row}, {self.place}. {self.advice}".strip()
+
+
+def printable(text: Any) -> str:
+    """A name or a label as it is safe to show."""
+    return "".join(ESCAPES.get(character, character) for character in str(text))
 
 
 def as_array(values: Any, name: str) -> np.ndarray:
