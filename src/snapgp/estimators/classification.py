@@ -34,7 +34,7 @@ class Classification(Inspectable):
         inference: Any = "bayes",
         likelihood: str = "auto",
         solver: Any = "auto",
-        n_draws: int = 16,
+        n_draws: int = 8,
         random_state: Any = 0,
         *,
         mean: Any = "constant",

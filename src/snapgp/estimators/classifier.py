@@ -13,6 +13,7 @@ class GPClassifier(ClassifierMixin, Classification, BaseEstimator):
     Parameters
     ----------
     likelihood : "auto", "probit", "logit" or "softmax"; "auto" is probit for two classes
+    n_draws : 8 by default, since the latent values carry most of the uncertainty
     monotonic : for two classes: columns along which the second grows more (1) or less (-1) likely
 
     Attributes
