@@ -1,6 +1,7 @@
 """The predictive methods that all regressors share."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ class Predictor(Fitted):
         pairs = self._each(
             rows, include_noise, noise_variance, lambda m, v, _: getattr(m, moments)(rows.X, v)
         )
-        mean, spread = map(stacked, zip(*pairs, strict=True))
+        mean, spread = pairs[0] if len(pairs) == 1 else map(stacked, zip(*pairs, strict=True))
         return mean, spread if return_cov else np.sqrt(spread)
 
     def predict_quantiles(
@@ -116,7 +117,8 @@ class Predictor(Fitted):
             if not include_noise:
                 raise ValueError("noise_variance has no effect with include_noise=False.")
             noise = checks.read_variances(noise_variance, shape).T
-        with backend.blas_threads(len(self._fits[0].sample.y)):
+        many = len(rows.X) > 1  # BLAS never threads the work of one row
+        with backend.blas_threads(len(self._fits[0].sample.y)) if many else nullcontext():
             return [predict(mixture, noise[i], i) for i, mixture in enumerate(rows.mixtures)]
 
 

@@ -173,9 +173,9 @@ class Mixture(NamedTuple):
         for rows in self.chunks(len(X)):
             normals = []
             for c in self.components:
-                mean, variance = each_draw(c, X[rows], lambda posterior, Z: posterior.marginals(Z))
-                variance += c.noise(None if noise is None else noise[rows])
-                normals.append(_normals(c, mean, variance))
+                both = each_draw(c, X[rows], lambda posterior, Z: posterior.marginals(Z))
+                added = c.noise(None if noise is None else noise[rows])
+                normals.append(_normals(c, both[0], both[1] + added))
             yield rows, normals
 
     def _joints(
@@ -203,8 +203,12 @@ def each_draw(component: Component, X: np.ndarray, predict: Callable, *trailing:
     for start in range(0, len(Z), size):
         parts = [predict(posterior, Z[start : start + size]) for posterior in component.posteriors]
         shape = (len(parts[0]), -1, len(Z[start : start + size]), *trailing)
-        blocks.append(np.concatenate([np.reshape(p, shape) for p in parts], axis=1))
-    return np.concatenate(blocks, axis=2)
+        blocks.append(_joined([np.array(part).reshape(shape) for part in parts], axis=1))
+    return _joined(blocks, axis=2)
+
+
+def _joined(parts: list[np.ndarray], axis: int) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=axis)
 
 
 def _normals(component: Component, mean: np.ndarray, variance: np.ndarray) -> _Normals:
@@ -215,6 +219,8 @@ def _normals(component: Component, mean: np.ndarray, variance: np.ndarray) -> _N
 
 def _pool(normals: list[_Normals]) -> tuple[Array, Array]:
     parts = [(n.weight, *n.moments()) for n in normals]
+    if len(parts) == len(parts[0][1]) == 1:
+        return parts[0][1][0], parts[0][2][0]
     origin = parts[0][1][0]  # summing deviations keeps the digits of a target with a large offset
     mean = origin + sum((weight * (means - origin)).sum(axis=0) for weight, means, _ in parts)
     return mean, sum((w * (v + (means - mean) ** 2)).sum(axis=0) for w, means, v in parts)
