@@ -16,6 +16,8 @@ def select_rows(model: Any, pool: Any, n: int = 1) -> np.ndarray:
 
     From a large pool it weighs the most uncertain rows, against those and an even spread of others.
     """
+    if hasattr(model, "classes_"):
+        raise ValueError("select_rows takes a regressor; for a classifier, see predict_latent.")
     std = model.predict(pool, return_std=True, include_noise=False)[1]
     if std.ndim > 1 or check_count("n", n) > len(std):
         raise ValueError(f"select_rows needs one output, and n at most the pool's {len(std)} rows.")

@@ -31,7 +31,7 @@ def fit(
     _check(name, schema, options)
     setup = _setup(preset, sample, schema, options)
     model, n_rows = setup.model(sample, schema.columns), len(sample.y)
-    n_draws = draws_for(options.n_draws, n_rows, Dense()) if preset.variances else 1
+    n_draws = draws_for(options.n_draws, n_rows) if preset.variances else 1
     setup.solver.check_size(n_rows, model.kernel, n_draws)
 
     if options.kernel == Options().kernel:

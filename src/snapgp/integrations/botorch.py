@@ -10,6 +10,7 @@ from snapgp import backend
 from snapgp.estimators.fits import fit_table
 from snapgp.inference.options import Options
 from snapgp.likelihoods import Gaussian
+from snapgp.solvers import Dense
 from snapgp.tables import Sample
 
 backend.require("botorch", "botorch")
@@ -43,7 +44,15 @@ class SnapGP(Model):
             raise ValueError(
                 "SnapGP needs one kernel and a built-in mean, so that draws weigh the same."
             )
-        schema, (fit,) = fit_table(*_rows(train_X, train_Y), Options(**options), _flat(train_Yvar))
+        chosen = Options(**options)
+        exact = chosen.solver in ("auto", "dense", Dense()) and chosen.device == "cpu"
+        if not exact or type(chosen.observation_model()) is not Gaussian:
+            raise ValueError(
+                "SnapGP needs Gaussian noise, no monotonic= and the dense solver. It predicts on the "
+                "device of train_X."
+            )
+        chosen = chosen._replace(solver="dense")
+        schema, (fit,) = fit_table(*_rows(train_X, train_Y), chosen, _flat(train_Yvar))
         (self._component,) = fit.mixture.components
         self._columns, self._device = schema.columns, train_X.device
         self._condition(fit.sample.distinct(fit.copies))

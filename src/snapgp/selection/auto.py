@@ -1,5 +1,6 @@
 """`kernel="auto"`: search a few structures, then average the good ones."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from snapgp.inference.diagnostics import Diagnostics
 from snapgp.inference.fitting import fit_setup, resolve
 from snapgp.inference.options import Options
 from snapgp.kernels import SE, Matern32, Matern52
-from snapgp.likelihoods import StudentT
+from snapgp.likelihoods import Gaussian, StudentT
 from snapgp.likelihoods.student import far_out
 from snapgp.parameters import Warp
 from snapgp.parameters.scaling import is_constant
@@ -33,11 +34,14 @@ def search(
         setup = options.setup(Matern52(), sample, schema)
         return [fit_setup(setup, sample, schema, options, diagnostics)]
     weights = resolve(options.inference)[1].weights
-    state = Search(_searched_rows(sample), schema, options, weights, diagnostics)
+    exact = options._replace(solver="dense", device="cpu")
+    state = Search(_searched_rows(sample), schema, exact, weights, diagnostics)
     chosen = _explore(state)
     if robust := _despite_wild_rows(state):
         chosen = [(robust, 1.0)]
-    if len(state.sample.y) < len(sample.y):
+    if options.solver not in ("auto", "dense"):
+        chosen = [(_solvable([chosen[0][0], *state.ranked()], sample, schema, options), 1.0)]
+    elif len(state.sample.y) < len(sample.y):
         chosen = [(chosen[0][0], 1.0)]
     starts = [Component(c.setup, c.model, c.mode, c.mode[None], [], w) for c, w in chosen]
     return refit(starts, sample, schema, options, diagnostics)
@@ -51,6 +55,19 @@ def _searched_rows(sample: Sample) -> Sample:
     far = np.flatnonzero(far_out(sample.y))
     widest = far[np.argsort(-abs(sample.y[far] - np.median(sample.y)))[:3]]
     return sample.take(np.union1d(order[:_SUBSET_ROWS], widest))
+
+
+def _solvable(
+    ranked: list[Candidate], sample: Sample, schema: Schema, options: Options
+) -> Candidate:
+    """The first whose kernel the user's solver takes, with the likelihood of the very first."""
+    likelihood = ranked[0].setup.likelihood
+    for c in ranked:
+        with suppress(ValueError):
+            options.setup(c.setup.kernel, sample, schema).model(sample, schema.columns)
+            warp = c.setup.warp if isinstance(likelihood, Gaussian) else Warp()
+            return c._replace(setup=c.setup._replace(likelihood=likelihood, warp=warp))
+    return ranked[0]  # its fit gives the reason
 
 
 def _explore(state: Search) -> list[tuple[Candidate, float]]:
@@ -81,9 +98,7 @@ def _despite_wild_rows(state: Search) -> Candidate | None:
         return None
     tame = replace(state, sample=sample.take(~wild), candidates=[])
     _explore(tame)
-    rival = max(
-        (c for c in tame.candidates if type(c.setup.warp) is Warp), key=lambda c: c.log_evidence
-    )
+    rival = next(c for c in tame.ranked() if type(c.setup.warp) is Warp)
     if np.mean(rival.log_densities - best.log_densities[~wild]) < _SPOILT:
         return None
     return rival._replace(setup=rival.setup._replace(likelihood=StudentT()))

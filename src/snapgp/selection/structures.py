@@ -67,8 +67,11 @@ class Search:
             self, sample=self.sample.take(rows), diagnostics=Diagnostics(), candidates=[]
         )
 
+    def ranked(self) -> list[Candidate]:
+        return sorted(self.candidates, key=lambda candidate: -candidate.log_evidence)
+
     def best(self) -> Candidate:
-        return max(self.candidates, key=lambda candidate: candidate.log_evidence)
+        return self.ranked()[0]
 
 
 def _inherit(model: Model, parent: Candidate) -> np.ndarray:
