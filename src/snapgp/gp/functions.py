@@ -1,14 +1,18 @@
 """The posterior as functions of the inputs: its gradients, and samples that can be called."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from snapgp import backend
-from snapgp.gp.mixture import Mixture, each_draw
+from snapgp.gp.blocks import each_draw
 from snapgp.gp.model import Model
 from snapgp.gp.setup import Component
 from snapgp.solvers import Posterior
+
+if TYPE_CHECKING:
+    from snapgp.gp.mixture import Mixture
 
 _N_FEATURES = 2048
 _N_ANCHORS = 300
@@ -18,7 +22,7 @@ Function = Callable[[np.ndarray], np.ndarray]
 
 
 def gradients(
-    mixture: Mixture, X: np.ndarray, include_noise: bool
+    mixture: "Mixture", X: np.ndarray, include_noise: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of the mixture's mean and variance at each row, in the user's units."""
     chunks = [_gradients(mixture, X[rows], include_noise) for rows in mixture.chunks(*X.shape)]
@@ -26,7 +30,7 @@ def gradients(
     return mean + _given_gradient(mixture.components[0], X), variance
 
 
-def sample_functions(mixture: Mixture, n_samples: int, rng: np.random.Generator) -> Function:
+def sample_functions(mixture: "Mixture", n_samples: int, rng: np.random.Generator) -> Function:
     """A function from rows to (rows, n_samples). Each sample keeps one draw of θ."""
     chosen = mixture.choose(n_samples, rng)
     draws = [(c, posterior) for c in mixture.components for posterior in c.each_posterior()]
@@ -65,7 +69,7 @@ def sample_prior(model: Model, n_samples: int, rng: np.random.Generator) -> np.n
     return factor @ rng.standard_normal((len(factor), n_samples))
 
 
-def _gradients(mixture: Mixture, X: np.ndarray, include_noise: bool) -> np.ndarray:
+def _gradients(mixture: "Mixture", X: np.ndarray, include_noise: bool) -> np.ndarray:
     weights, means, mean_slopes, variance_slopes = [], [], [], []
     for c in mixture.components:
         scaling, warp = c.setup.scaling, c.setup.warp

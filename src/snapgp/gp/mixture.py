@@ -8,6 +8,8 @@ from scipy import special
 
 from snapgp import backend
 from snapgp.backend import Array
+from snapgp.gp import functions
+from snapgp.gp.blocks import each_draw
 from snapgp.gp.setup import Component
 from snapgp.parameters import Warp
 from snapgp.tables import Column
@@ -57,14 +59,10 @@ class Mixture(NamedTuple):
         return Mixture([component.reading(columns) for component in self.components])
 
     def sample_functions(self, n_samples: int, rng: np.random.Generator) -> Callable:
-        from snapgp.gp.functions import sample_functions
-
-        return sample_functions(self, n_samples, rng)
+        return functions.sample_functions(self, n_samples, rng)
 
     def gradients(self, X: np.ndarray, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
-        from snapgp.gp.functions import gradients
-
-        return gradients(self, X, include_noise)
+        return functions.gradients(self, X, include_noise)
 
     def latent(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.moments(X, np.zeros(len(X)))
@@ -191,24 +189,6 @@ class Mixture(NamedTuple):
                     covariance = backend.add_diagonal(covariance, variances)
                     yield c, scaling.outputs(mean), scaling.y_variance * covariance
                 number += 1
-
-
-def each_draw(component: Component, X: np.ndarray, predict: Callable, *trailing: int) -> np.ndarray:
-    """`predict`'s results as (results, draws, rows, *trailing), in blocks that fit the cache."""
-    Z = component.setup.scaling.inputs(X)
-    n_train = len(component.model.y)
-    batch = -(-len(component.draws) // len(component.posteriors))
-    size = max(2 * backend.CACHE_ELEMENTS // (n_train * batch), min(n_train // 2, 512))
-    size, blocks = len(Z) if component.model.solver.streams else size, []
-    for start in range(0, len(Z), size):
-        parts = [predict(posterior, Z[start : start + size]) for posterior in component.posteriors]
-        shape = (len(parts[0]), -1, len(Z[start : start + size]), *trailing)
-        blocks.append(_joined([np.array(part).reshape(shape) for part in parts], axis=1))
-    return _joined(blocks, axis=2)
-
-
-def _joined(parts: list[np.ndarray], axis: int) -> np.ndarray:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=axis)
 
 
 def _normals(component: Component, mean: np.ndarray, variance: np.ndarray) -> _Normals:

@@ -48,8 +48,8 @@ class SnapGP(Model):
         exact = chosen.solver in ("auto", "dense", Dense()) and chosen.device == "cpu"
         if not exact or type(chosen.observation_model()) is not Gaussian:
             raise ValueError(
-                "SnapGP needs Gaussian noise, no monotonic= and the dense solver. It predicts on the "
-                "device of train_X."
+                "SnapGP needs Gaussian noise, no monotonic= and the dense solver. "
+                "It predicts on the device of train_X."
             )
         chosen = chosen._replace(solver="dense")
         schema, (fit,) = fit_table(*_rows(train_X, train_Y), chosen, _flat(train_Yvar))
