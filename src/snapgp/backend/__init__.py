@@ -32,10 +32,12 @@ from snapgp.backend.linalg import (
     invert_lower,
     matvec,
     multiply_lower,
+    outer_sum,
     pivots,
     solve,
     solve_lower,
     solve_upper,
+    squared_norms,
     with_diagonal,
 )
 from snapgp.backend.progress import progress
@@ -75,6 +77,7 @@ __all__ = [
     "matvec",
     "multiply_lower",
     "namespace",
+    "outer_sum",
     "pivots",
     "progress",
     "relu",
@@ -84,6 +87,7 @@ __all__ = [
     "solve_lower",
     "solve_upper",
     "squared_distances",
+    "squared_norms",
     "stack",
     "to_device",
     "to_float32",

@@ -19,6 +19,7 @@ from snapgp.networks.steering import Memory, steer
 
 _SUBSET_NEAR = 6.0
 _NEWTON_FROM = 2000  # rows
+_EXTEND_FROM = 1000
 
 
 class Peak(NamedTuple):
@@ -81,7 +82,7 @@ def climb(
             theta = theta if ascent.losses else _sharpened(model, reading, theta)
             if not np.isfinite(theta).all():
                 break
-            trial = model.evaluate(model.space.confine(theta))
+            trial = _extended(model, reading, model.evaluate(model.space.confine(theta)))
             if ascent.ends_on_step(trial.without_probe(), trial.value):
                 return _checked(model, Peak(ascent.best, ascent.anchor), diagnostics)
             if ascent.stalled:
@@ -114,6 +115,18 @@ def _sharpened(model: Model, reading: Reading, theta: np.ndarray) -> np.ndarray:
     return reading.theta + newton if abs(newton).max() < 0.5 else theta
 
 
+def _extended(model: Model, reading: Reading, trial: Evaluation) -> Evaluation:
+    """A step that gains nearly all that its slope promised is doubled, which costs no probe."""
+    while len(model.y) > _EXTEND_FROM and abs(step := trial.theta - reading.theta).max() < 1:
+        if trial.value - reading.value < max(0.75 * step @ reading.raw_gradient, NEAR):
+            break
+        further = model.evaluate(model.space.confine(trial.theta + step))
+        if not further.value > trial.value:
+            break
+        trial = further
+    return trial
+
+
 def _checked(model: Model, peak: Peak, diagnostics: Diagnostics) -> Peak:
     if model.space.size <= MAX_PARAMETERS:
         return peak
@@ -138,7 +151,7 @@ def _approach(
     for rounds_left in reversed(range(6)):
         reading = read(subset, subset.evaluate(theta))
         diagnostics.n_subset_probes += 1
-        last = reading.gain < _SUBSET_NEAR or not rounds_left
+        last = reading.gain < (_SUBSET_NEAR if model.gaussian else NEAR) or not rounds_left
         theta, memory = steer(
             weights, reading, context(subset, n_rows) if last else features, memory
         )

@@ -13,7 +13,7 @@ from snapgp.solvers.device import OnDevice
 from snapgp.solvers.inducing.probe import points_gradient
 from snapgp.solvers.points import choose_rows
 
-_SLACK = 0.02  # nats for each point, by which the bound may fall short of the evidence
+SLACK = 0.02  # nats for each point, by which the bound may fall short of the evidence
 _MOVES = 25
 
 
@@ -31,7 +31,7 @@ def using(model: Model, solver: Solver, on_device: bool = True) -> Model:
     return replace(model, solver=solver, latents=latents)
 
 
-def place(model: Model, at: Evaluation, most: int) -> Model:
+def place(model: Model, at: Evaluation, most: int, slack: float = SLACK) -> Model:
     """With points that suit the length-scales and the noise of `at`, a fit to any of the rows."""
     settings, full, chosen = settings_of(model), model.space.expand(at.theta), []
     kernels = {
@@ -39,7 +39,7 @@ def place(model: Model, at: Evaluation, most: int) -> Model:
     }
     for latent, posterior in kernels.values():
         precision = len(model.y) * np.mean(1.0 / (posterior.sites.variances + posterior.jitter))
-        tolerance = 0.0 if settings.n_points else 2 * _SLACK / precision
+        tolerance = 0.0 if settings.n_points else 2 * slack / precision
         share = -(-most // len(kernels))
         chosen.append(choose_rows(latent.kernel, full[latent.entries], model.X, share, tolerance))
     return using(model, replace(settings, placed=model.X[np.unique(np.concatenate(chosen))]))

@@ -63,7 +63,7 @@ def _automatic(setup: Setup, sample: Sample, columns: Sequence[Column], on_cpu: 
             quick = size <= _FEW_STATES or n_rows * size**2 <= _FILTER_WORK
             if quick and n_rows > _ROWS_PER_STATE * size and (series.exact or not dense):
                 return StateSpace()
-    return Dense()
+    return Dense() if dense else Inducing()
 
 
 def _on_device(solver: Solver, device: str) -> Solver:

@@ -12,12 +12,13 @@ import numpy as np
 
 from snapgp.gp import Evaluation, LatentModel, Model
 from snapgp.inference.amortized import Peak, climb, find_mode
+from snapgp.inference.ascent import NEAR
 from snapgp.inference.diagnostics import Diagnostics
 from snapgp.inference.draws import amortized_posterior, antithetic
 from snapgp.inference.methods import METHODS, Estimate, Job
 from snapgp.inference.minibatch import stochastic_sites
 from snapgp.inference.options import generator
-from snapgp.inference.placement import moved, place, settings_of, using
+from snapgp.inference.placement import SLACK, moved, place, settings_of, using
 from snapgp.inference.restarts import neighbours
 from snapgp.inference.solver_choice import THIN_FROM
 from snapgp.likelihoods.base import log_normal
@@ -25,23 +26,24 @@ from snapgp.solvers import Dense, Experts
 
 
 class _Sizes(NamedTuple):
-    first_rows: int  # of the exact fit that places the first points
-    exact_rows: int  # of the exact fit that decides θ where the bound is loose
-    few_points: int  # if the function needs more, the bound counts as loose
+    exact_rows: int  # of the fit that places the first points, and decides θ if the bound is loose
+    few_points: int  # with which θ climbs the bound
     least_points: int  # the limit on their number is between these two,
     most_points: int
     work: float  # and makes rows x points² about this
 
 
-_GAUSSIAN = _Sizes(500, 2000, 300, 1000, 2000, 2e10)
-_LATENT = _Sizes(300, 1000, 200, 500, 1000, 2e9)  # a site rule passes over the rows many times
+_GAUSSIAN = _Sizes(1500, 300, 1000, 2000, 2e10)
+_LATENT = _Sizes(750, 200, 500, 1000, 2e9)  # a site rule passes over the rows many times
 
+_LOOSE = 0.01  # nats for each row, between the bound and the evidence
 _MAX_PLACINGS = 4
-_SEARCH_ROWS = 50_000
+_SEARCH_ROWS = 20_000
 _ROWS_PER_POINT = 20
-_NATS_PER_ROW = 5e-4  # a smaller gain in the bound changes no prediction
+_NATS_PER_ROW = 2e-3  # a step that gains less changes no prediction, so it is the last
 _CORRELATED = 0.1  # between the residuals of 1,000 pairs, this is three standard errors
 _COMPARED_ROWS = 2000
+_AFTER_MINIBATCHES = (0.0, 2.0, 2.0)  # nats from settled, as `LatentModel.tolerance`
 
 
 class _Found(NamedTuple):
@@ -60,10 +62,10 @@ def fit_sparse(job: Job, method: str, automatic: bool) -> tuple[Model, Estimate,
     if method == "fixed":
         model = _placed_as_stated(model)
         _describe(diagnostics, model, model)
-        return model, METHODS[method](job._replace(model=model)), None
+        return model, Estimate.point(_evaluate(model.precise(), model.space.stated())), None
 
     found, mode = _search(job), None
-    if len(model.y) > THIN_FROM or found.search.solver is not found.model.solver:
+    if len(model.y) > THIN_FROM or found.search is not found.model:
         found, mode = _with_mode(job, found, automatic)
     model, search, peak, record = found
     diagnostics.n_subset_probes += record.n_probes + record.n_subset_probes
@@ -89,28 +91,27 @@ def _search(job: Job) -> _Found:
     model, settings, sizes = job.model, settings_of(job.model), _sizes(job.model)
     record, count = Diagnostics(), 0
 
-    def exact(n_rows: int, start: np.ndarray | None) -> tuple[Model, Peak]:
-        block = using(_some_rows(model, n_rows), Dense())
-        return block, find_mode(block, job.weights, record, start)
-
     def climbed(placed: Model, theta: np.ndarray) -> tuple[Model, Peak]:
-        size = len(settings_of(placed).placed)
+        size = _count(placed)
         n_rows = max(min(sizes.work / 10 / size**2, _SEARCH_ROWS), _ROWS_PER_POINT * size)
         search = _some_rows(placed, int(n_rows))
-        near = max(1.0, _NATS_PER_ROW * len(search.y))
-        return search, climb(search, job.weights, theta, record, near=near)
+        return search, climb(search, job.weights, theta, record, near=_near(search))
 
-    search, peak = exact(sizes.first_rows, job.start)
+    counted = settings.n_points or settings.optimize
+    search = using(_some_rows(model, sizes.exact_rows // (3 if counted else 1)), Dense())
+    peak = find_mode(search, job.weights, record, job.start, _near(search))
+    most = settings.n_points or sizes.few_points
+    loose = max(SLACK, _LOOSE * len(model.y) / most)
+    if not counted and _count(place(model, peak.evaluation, most, loose)) >= most:
+        return _Found(place(model, peak.evaluation, _limit(model)), search, peak, record)
     for _ in range(_MAX_PLACINGS):
-        placed = place(model, peak.evaluation, settings.n_points or sizes.few_points)
-        size = len(settings_of(placed).placed)
-        if size >= sizes.few_points and not (settings.n_points or settings.optimize):
-            search, peak = exact(sizes.exact_rows, peak.evaluation.theta)
-            return _Found(place(model, peak.evaluation, _limit(model)), search, peak, record)
+        placed = place(model, peak.evaluation, most)
         search, peak = climbed(placed, peak.evaluation.theta)
-        if size <= 1.2 * count:
+        if _count(placed) <= 1.2 * count:
             break
-        count = size
+        count = _count(placed)
+    if not counted and _count(placed) >= most:
+        placed = place(model, peak.evaluation, _limit(model))
     for _ in range(2 * settings.optimize):
         placed = using(model, moved(search, peak.evaluation.theta))
         search, peak = climbed(placed, peak.evaluation.theta)
@@ -133,7 +134,7 @@ def _with_mode(job: Job, found: _Found, automatic: bool) -> tuple[_Found, Evalua
     while len(rows) > _SEARCH_ROWS:
         rows = rows[experts.solver.subset(model.X[rows])]
     search, record = experts.take(rows), Diagnostics()
-    peak = find_mode(search, job.weights, record, near=max(1.0, _NATS_PER_ROW * len(rows)))
+    peak = find_mode(search, job.weights, record, near=_near(search))
     some = slice(None, None, 1 + len(rows) // _COMPARED_ROWS)
     y, probe = search.y[some], peak.reading.probe
 
@@ -155,21 +156,17 @@ def _with_mode(job: Job, found: _Found, automatic: bool) -> tuple[_Found, Evalua
 
 def _placed_as_stated(model: Model) -> Model:
     settings, sizes, theta = settings_of(model), _sizes(model), model.space.stated()
-    at = using(_some_rows(model, sizes.first_rows), Dense()).evaluate(theta)
+    at = using(_some_rows(model, sizes.exact_rows // 3), Dense()).evaluate(theta)
     if not settings.optimize:
         return place(model, at, settings.n_points or _limit(model))
     return using(model, moved(place(model, at, settings.n_points or sizes.few_points), theta))
 
 
 def _evaluate(model: Model, theta: np.ndarray) -> Evaluation:
-    if isinstance(model, LatentModel):
-        settings = settings_of(model)
-        model.tolerance = max(model.tolerance, 0.1 * _NATS_PER_ROW * len(model.y))
-        if settings.batch_size:
-            model.best = (
-                -math.inf,
-                stochastic_sites(model, theta, settings.placed, settings.batch_size),
-            )
+    settings = settings_of(model)
+    if isinstance(model, LatentModel) and settings.batch_size:
+        model.best = -math.inf, stochastic_sites(model, theta, settings.placed, settings.batch_size)
+        model.tolerance = _AFTER_MINIBATCHES
     return model.evaluate(theta).without_probe()
 
 
@@ -180,6 +177,14 @@ def _left_out(mode: Evaluation, rows: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def _sizes(model: Model) -> _Sizes:
     return _GAUSSIAN if model.gaussian else _LATENT
+
+
+def _count(model: Model) -> int:
+    return len(settings_of(model).placed)
+
+
+def _near(model: Model) -> float:
+    return max(NEAR, _NATS_PER_ROW * len(model.y))
 
 
 def _limit(model: Model) -> int:
@@ -197,7 +202,7 @@ def _describe(diagnostics: Diagnostics, model: Model, search: Model) -> None:
     if isinstance(model.solver, Experts):
         diagnostics.notes.append("Local experts predicted better than inducing points.")
     else:
-        diagnostics.notes.append(f"There are {len(settings_of(model).placed):,} inducing points.")
+        diagnostics.notes.append(f"There are {_count(model):,} inducing points.")
     if len(search.y) < len(model.y) or search.solver.name != model.solver.name:
         diagnostics.notes.append(
             f"The hyperparameters were inferred from {len(search.y):,} of the {len(model.y):,} "

@@ -18,7 +18,7 @@ from snapgp.solvers.single import SinglePosterior
 
 _JITTER = 1e-12  # of the inducing points' variances; the bound holds with any
 _BLOCK_ELEMENTS = 2**17
-_LEAST_BLOCK = 512  # rows; with fewer, products with an M x M matrix wait for memory
+_LEAST_BLOCK = 1024  # rows; with fewer, products with an M x M matrix wait for memory
 
 
 class Statistics(NamedTuple):
@@ -36,7 +36,9 @@ class Statistics(NamedTuple):
         scale = variances**-0.5
         features, values = features * scale[:, None], values * scale
         log_volume = xp.log(2 * math.pi * variances).sum()
-        return cls(features.mT @ features, values @ features, xp.vecdot(values, values), log_volume)
+        return cls(
+            backend.outer_sum(features), values @ features, xp.vecdot(values, values), log_volume
+        )
 
     @classmethod
     def total(cls, parts: Iterable["Statistics"]) -> "Statistics":
@@ -57,7 +59,7 @@ class Weights(NamedTuple):
     def marginals(self, features: Array) -> tuple[Array, Array]:
         """The mean and variance of φ·w, as (..., N), for `features` (N, M)."""
         spread = backend.multiply_lower(self.root, features)
-        return self.mean @ features.mT, namespace(spread).vecdot(spread, spread)
+        return self.mean @ features.mT, backend.squared_norms(spread)
 
     def divergence(self) -> Array:
         """The Kullback-Leibler divergence from the prior."""
@@ -93,7 +95,7 @@ def project(factor: Array, cross: Array) -> Array:
 
 def unexplained(variances: Array, features: Array) -> Array:
     """What `features` leave of each row's prior variance."""
-    return backend.relu(variances - namespace(features).vecdot(features, features))
+    return backend.relu(variances - backend.squared_norms(features))
 
 
 def blocks(n_rows: int, width: int) -> Iterator[slice]:
