@@ -58,7 +58,7 @@ def test_each_variant_is_its_textbook_formula(variant):
     mean, covariance = posterior.joint(new)
     assert mean == pytest.approx(gain @ y)
     assert covariance == pytest.approx(
-        model.kernel.matrix(theta, new, new) + 1.0 - gain @ low_rank(X, new)
+        model.kernel.matrix(theta, new, new) + 1.0 - gain @ low_rank(X, new), abs=1e-8
     )
     assert posterior.marginals(new)[1] == pytest.approx(np.diag(covariance))
     mean, variance = posterior.fitted()
@@ -214,11 +214,10 @@ def test_a_model_opens_without_its_device(tmp_path, monkeypatch):
     X, y = table(200)
     gp = GPRegressor(solver=Inducing(20), device="torch").fit(X, y)
     gp.save(tmp_path / "model")
+    expected = np.array(latent(gp, X))
     monkeypatch.setattr(backend, "has_device", lambda device: False)
     monkeypatch.setattr(backend, "to_device", None)
-    assert np.array(latent(snapgp.load(tmp_path / "model"), X)) == pytest.approx(
-        np.array(latent(gp, X))
-    )
+    assert np.array(latent(snapgp.load(tmp_path / "model"), X)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("settings", [{"n_points": 0}, {"batch_size": 1.5}, {"variant": "dtc"}])

@@ -40,7 +40,7 @@ def place(model: Model, at: Evaluation, most: int, slack: float = SLACK) -> Mode
     for latent, posterior in kernels.values():
         precision = len(model.y) * np.mean(1.0 / (posterior.sites.variances + posterior.jitter))
         tolerance = 0.0 if settings.n_points else 2 * slack / precision
-        share = -(-most // len(kernels))
+        share = -(-most // len(kernels)) if settings.n_points else most
         chosen.append(choose_rows(latent.kernel, full[latent.entries], model.X, share, tolerance))
     return using(model, replace(settings, placed=model.X[np.unique(np.concatenate(chosen))]))
 

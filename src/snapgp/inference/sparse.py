@@ -43,6 +43,7 @@ _ROWS_PER_POINT = 20
 _NATS_PER_ROW = 2e-3  # a step that gains less changes no prediction, so it is the last
 _CORRELATED = 0.1  # between the residuals of 1,000 pairs, this is three standard errors
 _COMPARED_ROWS = 2000
+_SETTLED = 30.0  # over the rows, since small errors of many sites add up
 _AFTER_MINIBATCHES = (0.0, 2.0, 2.0)  # nats from settled, as `LatentModel.tolerance`
 
 
@@ -167,6 +168,8 @@ def _evaluate(model: Model, theta: np.ndarray) -> Evaluation:
     if isinstance(model, LatentModel) and settings.batch_size:
         model.best = -math.inf, stochastic_sites(model, theta, settings.placed, settings.batch_size)
         model.tolerance = _AFTER_MINIBATCHES
+    elif isinstance(model, LatentModel) and len(model.y) > THIN_FROM:
+        model.tolerance = (0.0, _SETTLED / len(model.y), _SETTLED / len(model.y))
     return model.evaluate(theta).without_probe()
 
 
