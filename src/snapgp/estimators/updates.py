@@ -20,7 +20,7 @@ def updated(old: Fit, more: Sample, schema: Schema, options: Options) -> Fit:
 
 
 def _streamed(old: Fit, sample: Sample, schema: Schema, options: Options) -> Fit | None:
-    """The hyperparameters stay until the rows pass a power of two, so the average cost is constant."""
+    """θ stays until the rows pass a power of two, so the average cost of a row is constant."""
     n_old, components = len(old.sample.y), old.mixture.components
     more = sample.take(slice(n_old, None))
     noise = options.noise_variance if more.noise_variance is None else more.noise_variance

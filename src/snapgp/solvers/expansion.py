@@ -16,6 +16,9 @@ from snapgp.solvers.lowrank import Statistics, Weights, collapse
 _BLOCK_ROWS = 2048
 _REMEMBERED = 8  # sets of functions
 
+# With Cₚ the derivatives of u's covariance: from v and W to Cₚv as (G, P), and tr(W Cₚ).
+Derivatives = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
 
 class Expansion(NamedTuple):
     """At one θ. Matrices may be sparse, and the mean's basis is among the functions."""
@@ -23,8 +26,6 @@ class Expansion(NamedTuple):
     key: Hashable  # names the functions
     functions: Callable[[np.ndarray], Any]  # from rows to (rows, G)
     root: Any  # (G, M): u is this times standard normal weights
-    # With Cₚ the derivatives of u's covariance: from v and W to Cₚv as (G, P), and tr(W Cₚ).
-    derivatives: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
     def blocks(self, X: np.ndarray) -> Iterator[tuple[slice, Any]]:
         for start in range(0, len(X), _BLOCK_ROWS):
@@ -62,7 +63,7 @@ class Sums:
 
 
 def condition(
-    expansion: Expansion, sums: Sums, X: np.ndarray, sites: Sites
+    expansion: Expansion, derivatives: Derivatives, sums: Sums, X: np.ndarray, sites: Sites
 ) -> tuple[Weights, float, float, Callable[[bool], Probe]]:
     """The weights, the log evidence, the misfit and the probe."""
     values, root = sites.values, expansion.root
@@ -70,7 +71,8 @@ def condition(
     gram, pull = sums.of(expansion, X, values, noise)
     overlap = gram @ root
     totals = values**2 @ (1.0 / noise), np.log(2 * np.pi * noise).sum()
-    weights, log_evidence, misfit = collapse(Statistics(root.T @ overlap, pull @ root, *totals))
+    statistics = Statistics(root.T @ overlap, pull @ root, *totals)
+    weights, log_evidence, misfit = collapse(statistics)
 
     def probe(with_information: bool) -> Probe:
         own = np.empty((1, 0)) if sites.slopes is None else sites.slopes
@@ -88,17 +90,19 @@ def condition(
             leverages = expansion.marginals(weights, X)[1] / noise
         precisions = np.maximum(1.0 - leverages, 1e-12) / noise
 
-        explained = backend.multiply_lower(weights.root, overlap)
+        # Without noise this difference is tiny, so it takes a solve and not the stored inverse.
+        factor, _ = backend.cholesky(lambda: backend.add_diagonal(statistics.gram.copy(), 1.0))
+        explained = backend.solve_lower(factor, overlap.copy())
         inner = gram - explained @ explained.T  # ψᵀK⁻¹ψ
-        pushes, traces = expansion.derivatives(pulled, inner)
+        pushes, traces = derivatives(pulled, inner)
         whitened = weights.root @ (root.T @ noise_pulls)
         mixed = pushes.T @ (noise_pulls - explained @ whitened)
         of_noise = (noise_pushes.T / noise) @ noise_pushes - whitened.T @ whitened
-        information = np.block([[pushes.T @ inner @ pushes, mixed], [mixed.T, of_noise]])
-        fit, complexity = (
-            np.r_[pulled @ pushes, alpha @ noise_pushes],
-            np.r_[traces, precisions @ slopes],
-        )
+        blocks = [[pushes.T @ inner @ pushes, mixed], [mixed.T, of_noise]]
+        curvatures, axes = np.linalg.eigh(np.block(blocks))
+        information = axes * abs(curvatures) @ axes.T  # rounding may have made some negative
+        fit = np.r_[pulled @ pushes, alpha @ noise_pushes]
+        complexity = np.r_[traces, precisions @ slopes]
         return Probe(0.5 * fit, 0.5 * complexity, 0.5 * information, alpha, precisions)
 
     return weights, log_evidence, misfit, probe

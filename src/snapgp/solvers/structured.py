@@ -9,10 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from snapgp.means import Mean
-from snapgp.solvers.base import Sites, Solver
+from snapgp.solvers.base import Solver
 from snapgp.solvers.lowrank import blocks
 from snapgp.solvers.single import SinglePosterior
-from snapgp.solvers.stencil import Direct
 
 _ANCHORS = 600
 
@@ -24,11 +23,6 @@ def bound(solver: AnySolver, **fields: Any) -> AnySolver:
     solver = copy.copy(solver)
     vars(solver).update(fields)
     return solver
-
-
-def check_direct(solver: Solver, sites: Sites) -> None:
-    if not isinstance(sites.stencil, Direct):
-        raise ValueError(f"solver={solver.name!r} cannot take derivatives; use solver='dense'.")
 
 
 def row_products(matrices: Sequence[np.ndarray]) -> np.ndarray:

@@ -10,7 +10,7 @@ from snapgp.kernels.structure import Factor, columns_of, diagonal_of, matrix_of
 from snapgp.solvers.structured import row_products
 
 MAX_COLUMNS = 3
-_RUNG = 0.4  # the box follows θ rounded to this, so that nearby θ share their functions
+_RUNG = np.log(1.5)  # the box follows θ rounded to this, so that nearby θ share their functions
 _DISTANCES = 2.0 ** np.arange(-50, 50, 0.25)
 _LEAST_MARGIN = 0.1  # of a column's range
 # Correlations between the data and the box's wall. A wide box is truer to the kernel, but takes
@@ -99,7 +99,7 @@ class Term(NamedTuple):
         return sum(np.ix_(*(part.log_variances(theta) for part in self.parts))).ravel()
 
     def remainder(self, theta: np.ndarray, X: np.ndarray, nearest: np.ndarray) -> np.ndarray:
-        """The variance that the box loses from the `nearest` rows within the data's range to `X`."""
+        """The variance that the box loses on the way to `X` from the `nearest` rows in range."""
         box, factors = self.parts[-1], [factor for part in self.parts for factor in part.factors]
         if not isinstance(box, Box):
             return np.zeros(len(X))

@@ -13,11 +13,11 @@ from snapgp.kernels import Kernel
 from snapgp.kernels.base import STEP, check_count, steps
 from snapgp.kernels.structure import Factor, columns_of, sum_of_products
 from snapgp.means import Mean
-from snapgp.solvers import expansion
 from snapgp.solvers.base import Conditioned, Sites, Solver
 from snapgp.solvers.basis.functions import MAX_COLUMNS, Box, Plane, Term
+from snapgp.solvers.expansion import Expansion, Sums, condition
 from snapgp.solvers.lowrank import LowRankPosterior
-from snapgp.solvers.structured import bound, check_direct, prior_paths
+from snapgp.solvers.structured import bound, prior_paths
 
 _FUNCTIONS = 512  # by default; twice as many if a term reads several columns
 _LEAST_FUNCTIONS = 64  # for each term, by default
@@ -43,16 +43,16 @@ class Sines(NamedTuple):
         logs = np.concatenate([term.log_variances(theta) for term in self.terms])
         return np.r_[np.exp(logs), np.ones(self.mean.basis(self.ends).shape[1])]
 
-    def expansion(self) -> expansion.Expansion:
-        def derivatives(v: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            changes = [self.variances(theta + h) - self.variances(theta - h) for h in steps(theta)]
-            slopes = np.transpose(changes) / (2 * STEP)
-            return v[:, None] * slopes, weight.diagonal() @ slopes
+    def derivatives(self, v: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        theta = self.theta
+        changes = [self.variances(theta + h) - self.variances(theta - h) for h in steps(theta)]
+        slopes = np.transpose(changes) / (2 * STEP)
+        return v[:, None] * slopes, weight.diagonal() @ slopes
 
+    def expansion(self) -> Expansion:
         boxes = [part for term in self.terms for part in term.parts if isinstance(part, Box)]
-        key, theta = tuple((b.width.tobytes(), b.orders.tobytes()) for b in boxes), self.theta
-        root = sparse.diags_array(np.sqrt(self.variances(theta)))
-        return expansion.Expansion(key, self.functions, root, derivatives)
+        key = tuple((box.width.tobytes(), box.orders.tobytes()) for box in boxes)
+        return Expansion(key, self.functions, sparse.diags_array(self.variances(self.theta) ** 0.5))
 
     def remainder(self, X: np.ndarray) -> np.ndarray:
         nearest, variances = np.clip(X, *self.ends), np.zeros(len(X))
@@ -88,7 +88,7 @@ class BasisPosterior(LowRankPosterior):
 
 @dataclass(frozen=True)
 class Basis(Solver):
-    """`n_functions` is the most sines in all. The box, and which sines, follow the length-scales."""
+    """`n_functions` is the most sines in all. They and their box follow the length-scales."""
 
     n_functions: int | None = None
     products: Any = field(default=(), init=False, compare=False, repr=False)
@@ -106,7 +106,7 @@ class Basis(Solver):
             _sorted(p, kernel.size, X.shape[1]) for p in sum_of_products(kernel, X.shape[1])
         ]
         ends = np.array([X.min(axis=0), X.max(axis=0)])
-        return bound(self, products=products, ends=ends, sums=expansion.Sums())
+        return bound(self, products=products, ends=ends, sums=Sums())
 
     def subset(self, X: np.ndarray) -> np.ndarray | None:
         if len(X) < _SUBSET_FROM:
@@ -140,8 +140,9 @@ class Basis(Solver):
         return max(_LEAST_FUNCTIONS, _FUNCTIONS * min(2, max(widths)) // len(widths))
 
     def _condition(self, kernel: Kernel, sines: Sines, X: np.ndarray, sites: Sites) -> Conditioned:
-        check_direct(self, sites)
-        weights, *evidence, probe = expansion.condition(sines.expansion(), self.sums, X, sites)
+        weights, *evidence, probe = condition(
+            sines.expansion(), sines.derivatives, self.sums, X, sites
+        )
         fields = (kernel, sines.mean, sines.theta, X, sites, *evidence, sines, weights)
         return BasisPosterior(*fields), probe
 

@@ -86,6 +86,6 @@ def sort(rows: np.ndarray, order: np.ndarray) -> np.ndarray:
 
 
 def unsort(rows: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """Overwrites `rows`."""
-    rows[order] = rows[: len(order)].copy()
-    return rows
+    result = rows.copy()
+    result[order] = rows[: len(order)]
+    return result

@@ -24,7 +24,7 @@ from snapgp.solvers.state_space.sweeps import (
     run_smoother,
 )
 from snapgp.solvers.state_space.terms import Terms
-from snapgp.solvers.structured import bound, check_direct
+from snapgp.solvers.structured import bound
 
 _MAX_STATES = 1500
 _JITTERS = (0.0, 1e-12, 1e-11, 1e-10, 1e-9, 1e-8, 1e-6, 1e-4, 1e-2)  # of the prior variance
@@ -99,7 +99,6 @@ class StateSpace(Solver):
         return partial(self._condition, kernel, Form(self.form.terms, mean, theta, X.shape[1]), X)
 
     def _condition(self, kernel: Kernel, form: Form, X: np.ndarray, sites: Sites) -> Conditioned:
-        check_direct(self, sites)
         theta, order = form.theta, self.order
         ordered, values = sort(X, order), sort(sites.values, order)[:, None]
         noise = sort(np.broadcast_to(sites.variances, len(X)), order)
