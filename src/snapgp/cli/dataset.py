@@ -44,7 +44,8 @@ class Dataset(NamedTuple):
         if self.groups is None:
             return {"": self}
         rows = pl.DataFrame({"label": self.groups}).with_row_index()
-        parts = rows.group_by("label", maintain_order=True).agg("index")
+        parts = rows.group_by("label").agg("index")
+        parts = parts.sort(pl.col("label").cast(pl.Float64, strict=False), "label")
         return {label: self.take(np.array(keep)) for label, keep in parts.iter_rows()}
 
 
@@ -107,8 +108,8 @@ def _target(table: Table, column: int, as_labels: bool, regression: bool) -> pl.
     if regression:
         raise table.error(0, column, "The options ask for regression, but this column holds text.")
     if labels.n_unique() > MAX_CLASSES or (_rarely_repeats(labels) and not as_labels):
-        problem = f"Text such as {labels[0]!r} is no number, and {labels.n_unique():,} different "
-        raise table.error(0, column, problem + f"labels in {len(table):,} rows are no classes.")
+        problem = f"{labels[0]!r} is not a number, and the column has too many different labels"
+        raise table.error(0, column, f"{problem} ({labels.n_unique():,}) to classify.")
     return labels
 
 
@@ -117,12 +118,12 @@ def _input(table: Table, column: int, optional: bool) -> pl.Series | None:
     values = table.values(column, "category" if kind == "empty" else kind)
     if kind == "empty":
         reason = "it is empty"
-    elif kind == "category" and 2 * values.null_count() > len(values):
-        reason = "it holds only a few remarks"
+    elif optional and 2 * values.null_count() > len(values):
+        reason = "most of it is missing"
     elif kind == "category" and _rarely_repeats(values):
         reason = f"its text, such as {values.drop_nulls()[0][:40]!r}, rarely repeats"
         if values.str.contains(r"^[-+<>~]?\d+([.,]\d+|\s+\D{1,12}$)").mean() == 1:
-            problem = f"{values[0]!r} is not a plain number. Move any unit to the column's name"
+            problem = f"{values.drop_nulls()[0]!r} is not a plain number. Move any unit to the column's name"
             raise table.error(0, column, f"{problem}, or --ignore the column.")
     else:
         return _labels(table, column, exact=False) if kind == "category" else values
@@ -166,7 +167,7 @@ def _complete_rows(table: Table, read: dict[int, pl.Series], drop_missing: bool)
         worst = max(gaps, key=gaps.__getitem__)
         raise ValueError(
             f"{table.grid.source}: only {keep.sum():,} of {len(keep):,} rows are complete, and "
-            f"{worst!r} has the most gaps. --ignore it, or pass --drop-missing to fit the rest."
+            f"{worst!r} has the most gaps. Pass --drop-missing to fit the rest."
         )
     numbers = [values.to_numpy()[keep] for values in read.values() if values.dtype == pl.Float64]
     totals = [np.isclose(v[-1], v[:-1].sum(), 1e-3, 0) and v[-1] != 0 for v in numbers]

@@ -10,6 +10,7 @@ from typer import Argument, Option
 from snapgp.cli import options
 
 _CLASS_LIKELIHOODS = ("probit", "logit", "softmax")
+_SLOW_ROWS = 500
 
 
 def _columns(text: str) -> Any:
@@ -79,6 +80,8 @@ def fit(
     table = Table.read(data, style, [target])
     rows = dataset.choose(table, dataset.Request(*columns, drop_missing, regression))
     say(*table.notes)
+    if len(rows.y) >= _SLOW_ROWS:
+        say(f"Fitting {len(rows.y):,} rows...")
 
     given = {"kernel": kernel, "likelihood": likelihood, "solver": solver, "inference": inference}
     given |= {"noise_variance": noise_variance, "random_state": seed}

@@ -80,7 +80,7 @@ def _figures(model: Any, summary: Summary) -> dict[str, Any]:
         "calibration": _encoded(_drawn(partial(plots.calibration, model))),
         "residuals": _encoded(_drawn(partial(plots.residuals, model, target=target))),
         "hyperparameters": _encoded(
-            _drawn(partial(plots.hyperparameters, model), (5, 0.8 + 0.2 * entries))
+            _drawn(partial(plots.hyperparameters, model), (4.4, 0.8 + 0.2 * entries))
         ),
     }
 

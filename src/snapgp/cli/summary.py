@@ -1,6 +1,7 @@
 """What a fit found: as numbers for scripts, and in plain words for the terminal and the report."""
 
 import math
+import re
 import textwrap
 from typing import Any
 
@@ -10,6 +11,7 @@ from scipy import special
 from snapgp.cli.dataset import Dataset
 from snapgp.cli.output import listing
 from snapgp.cli.tables import Table
+from snapgp.selection.relevance import describe
 from snapgp.tables.values import printable
 
 Summary = dict[str, Any]
@@ -21,6 +23,7 @@ _MAX_COLUMNS = 20
 
 def of(model: Any, data: Dataset, table: Table) -> Summary:
     diagnostics, shares = model.diagnostics_, model.relevance_
+    description = describe(model._fits[0].mixture, shares)
     ranked = sorted(model._schema.columns, key=lambda column: -shares[column.name])
     kinds = {c.name: "constant" if data.X[c.name].n_unique() == 1 else c.kind for c in ranked}
     return {
@@ -31,7 +34,7 @@ def of(model: Any, data: Dataset, table: Table) -> Summary:
         "kinds": kinds,
         **(_classification if data.classifies else _regression)(model, data),
         "outlier_lines": table.grid.lines[data.rows[diagnostics.outliers]].tolist(),
-        "structure": model.describe().rpartition("\nRelevance: ")[0],
+        "structure": "\n".join(re.findall(r"^ *\d+%  .*", description, re.MULTILINE)),
         "periods": _periods(model),
         "likelihood": diagnostics.likelihood,
         "solver": diagnostics.solver,
@@ -97,7 +100,9 @@ def findings(summary: Summary) -> dict[str, tuple[str, str]]:
             "Classes": (str(len(counts)), f"with these rows: {', '.join(counts)}."),
         }
     r2 = summary["loo_r2"]
-    share = f" That explains {_percent(max(r2, 0))} of the variation." if math.isfinite(r2) else ""
+    share = (
+        f" The model explains {_percent(max(r2, 0))} of the variation." if math.isfinite(r2) else ""
+    )
     found = {
         "Error": (
             _number(summary["loo_rmse"]),
@@ -130,6 +135,8 @@ def cautions(summary: Summary) -> list[str]:
         useless, inside = summary["loo_r2"] < 0.1, round(summary["loo_coverage_95"] * rows)
         if summary["loo_coverage_95"] < 0.92 and special.bdtr(inside, rows, 0.95) < _SURPRISE:
             found.append("The intervals are too narrow: expect more misses than they promise.")
+        if math.isnan(summary["loo_r2"]):
+            found.append("The target never varies, so there is nothing to learn.")
     if useless:
         found.append("The model does little better than a guess that ignores the columns.")
     if lines := summary["outlier_lines"]:
@@ -139,7 +146,7 @@ def cautions(summary: Summary) -> list[str]:
             "figures above leave out. "
             + ("The fit discounts them." if robust else "--likelihood student-t discounts them.")
         )
-    return [*found, *summary["notes"], *["The fit did not converge."] * (not summary["converged"])]
+    return [*found, *["The fit did not converge."] * (not summary["converged"])]
 
 
 def columns(summary: Summary) -> list[tuple[str, float, str]]:
@@ -154,7 +161,10 @@ def columns(summary: Summary) -> list[tuple[str, float, str]]:
 
 def as_text(summary: Summary, group: str | None, label: str) -> str:
     where = f" where {group} is {label}" if group else ""
-    lines = [f"Fitted {summary['target']} on {summary['rows']:,} rows{where}.", ""]
+    lines = [
+        f"Fitted {summary['target']} on {summary['rows']:,} row{'s' * (summary['rows'] > 1)}{where}.",
+        "",
+    ]
     sentences = [(heading, " ".join(parts)) for heading, parts in findings(summary).items()]
     for heading, sentence in [*sentences, *(("Caution", text) for text in cautions(summary))]:
         lines += textwrap.wrap(
@@ -170,7 +180,7 @@ def as_text(summary: Summary, group: str | None, label: str) -> str:
         "Kernels, by their weight:",
         *("  " + line for line in summary["structure"].split("\n")),
     ]
-    return "\n".join(map(printable, lines))
+    return "\n".join(map(printable, lines + summary["notes"]))
 
 
 def _baseline(summary: Summary) -> float:
@@ -178,7 +188,7 @@ def _baseline(summary: Summary) -> float:
 
 
 def _percent(share: float) -> str:
-    return f"{share:.1%}" if 0.99 < share < 1 else f"{share:.0%}"
+    return f"{min(share, 0.999):.1%}" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def _number(value: float) -> str:

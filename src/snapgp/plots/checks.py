@@ -8,6 +8,7 @@ from scipy import special
 from snapgp.plots import canvas, curves
 from snapgp.plots.canvas import BLUE, GREY, RED, Training
 
+_MIN_BIN = 15
 _GUIDE = {"color": GREY, "linewidth": 1, "linestyle": "--", "zorder": 0}
 
 
@@ -25,8 +26,9 @@ def fit(model: Any, ax: Any = None, target: str = "y") -> Any:
     shown = data.shown()
     mean, std = loo.mean[data.rows[shown]], loo.variance[data.rows[shown]] ** 0.5
     dots = canvas.points(ax, mean, data.y[shown])
-    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
-    alpha = np.clip(20 / len(shown), 0.06, 0.3)
+    limits = np.quantile([ax.get_xlim(), ax.get_ylim()], [0, 1])
+    ax.set(xlim=limits, ylim=limits)
+    alpha = np.clip(20 / len(shown), 0.1, 0.3)
     bars = ax.vlines(mean, mean - 2 * std, mean + 2 * std, color=BLUE, alpha=alpha, zorder=0)
     ax.axline((mean[0], mean[0]), slope=1, **_GUIDE)
     canvas.legend(ax, {dots: "data", bars: "predicted ± 2 sd"})
@@ -63,8 +65,12 @@ def calibration(model: Any, ax: Any = None) -> Any:
         happened = data.y[:, None] == np.arange(len(data.classes))
         first = int(len(data.classes) == 2)  # the first of two classes mirrors the second
         probabilities, happened = probabilities[:, first:].ravel(), happened[:, first:].ravel()
-        n_bins = np.clip(len(data.y) // 25, 3, 10)
-        _, bins = np.unique_inverse(np.minimum(probabilities * n_bins, n_bins - 1).astype(int))
+        # Bins are equally wide, but widen where that would leave them nearly empty.
+        ranks = probabilities.argsort().argsort() // _MIN_BIN
+        lowest = np.sort(probabilities)[::_MIN_BIN][
+            ranks.clip(0, max(len(ranks) // _MIN_BIN - 1, 0))
+        ]
+        _, bins = np.unique_inverse(np.minimum(10 * lowest, 9).astype(int))
         counts = np.bincount(bins)
         promised, found = (
             np.bincount(bins, values) / counts for values in (probabilities, happened)
@@ -86,7 +92,7 @@ def residuals(model: Any, ax: Any = None, target: str = "y") -> Any:
     data, loo = Training.of(model), model.loo()
     wild = np.isin(data.rows, model.diagnostics_.outliers)
     if data.classes is not None:
-        ax = canvas.axes(ax, "row", f"probability of the true {target}")
+        ax = canvas.axes(ax, "row", "probability of its own label")
         x, y = data.rows + 1, np.exp(loo.log_density[data.rows])
         wild = loo.probabilities[data.rows].argmax(axis=1) != data.y
         ax.set_ylim(-0.04, 1.04)

@@ -47,7 +47,10 @@ def along(model: Any, index: int, ax: Any, target: str, observations: bool = Fal
     data = Training.of(model)
     column, shown = data.columns[index], data.shown()
     name = column.name if isinstance(column.name, str) else f"column {column.name}"
-    ax = canvas.axes(ax, name, target if data.classes is None else f"probability of {target}")
+    if data.classes is not None:
+        which = f" = {data.classes[1]}" * (len(data.classes) == 2)
+        target = f"probability of {target}{which}"
+    ax = canvas.axes(ax, name, target)
     x, is_labels = data.X[shown, index], column.kind == "category"
     if is_labels:
         grid = np.sort(np.argsort(-np.bincount(data.X[:, index].astype(int)))[:_MAX_LEVELS])
@@ -57,7 +60,7 @@ def along(model: Any, index: int, ax: Any, target: str, observations: bool = Fal
         tilt = {"rotation": 35, "ha": "right"} if len(grid) > 3 else {}
         ax.set_xticks(at, [canvas.text(level, 14) for level in column.decode(grid)], **tilt)
     else:
-        size = np.clip(2 * len(data.y), 200, 1500) if len(data.columns) == 1 else 120
+        size = np.clip(5 * len(data.y), 200, 1500) if len(data.columns) == 1 else 120
         grid = np.linspace(data.X[:, index].min(), data.X[:, index].max(), size)
         at, places = column.decode(grid), column.decode(x)
 
@@ -103,8 +106,9 @@ def _probabilities(
             ax.plot(own, np.full(len(own), 1.05 + 0.04 * color), "|", ms=4, alpha=0.5, **style)
     if len(common) == 2:
         ax.plot(places, 1.08 * data.y[shown] - 0.04, "|", ms=6, alpha=0.4, color=canvas.INK)
+    else:
+        canvas.legend(ax, entries)
     ax.set_yticks([0, 0.25, 0.5, 0.75, 1])
-    canvas.legend(ax, entries)
 
 
 def _slice(data: Training, index: int, values: np.ndarray) -> np.ndarray:

@@ -65,8 +65,11 @@ def label(cell: str) -> str:
 
 def numbers(text: pl.Series, mark: str) -> pl.Series:
     """Floats, and null for any other text. `mark` is the decimal point or comma."""
-    values = (text if mark == "." else text.clear(len(text))).cast(pl.Float64, strict=False)
-    rest = (values.is_null() & text.is_not_null()).arg_true()
+    simple = text
+    if mark == ",":  # a point is left to the slower reading below
+        simple = text.str.replace(",", ".", literal=True).set(text.str.contains(r"\."), None)
+    values = simple.cast(pl.Float64, strict=False)
+    rest = (values.is_null() & (text != "")).arg_true()
     if not len(rest):
         return values
     text, group = text[rest].str.replace_many(_SPELLINGS), "," if mark == "." else "."
@@ -89,7 +92,7 @@ def numbers(text: pl.Series, mark: str) -> pl.Series:
 def decimal_mark(text: pl.Series) -> str | None:
     """The mark that reads more of the cells; None if they do not tell, as 12 and 1,234 do not."""
     for sample in (text.head(200), text):
-        sample = sample.filter(sample.str.contains_any([".", ","]))
+        sample = sample.filter(sample.str.contains("[.,]"))
         thousands = sample.str.contains(r"^\D*[1-9]\d{0,2}[.,]\d{3}[^\d.,eE]*$")
         sample = sample.filter(~thousands).head(200)
         if len(sample) and not sample.str.contains(",|\\..*\\.").any():

@@ -75,10 +75,13 @@ def decode(
     import chardet
 
     words = "".join(names)
-    pages = [page for page in _CODE_PAGES if words.encode(page, "ignore").decode(page) == words]
-    candidates = _UNICODE + (["cp1252"] if "cp1252" in pages else pages)
+
+    def spells(page: str) -> bool:
+        return words.encode(page, "ignore").decode(page) == words
+
+    candidates = [*_UNICODE, *(["cp1252"] if spells("cp1252") else filter(spells, _CODE_PAGES))]
     found = chardet.detect(
-        content, max_bytes=2**22, include_encodings=candidates, no_match_encoding="utf-8"
+        content, max_bytes=2**21, include_encodings=candidates, no_match_encoding="utf-8"
     )
     encoding = encoding or found["encoding"] or "utf-8"
     try:
@@ -96,7 +99,7 @@ def decode(
 
 def _text(path: Path, text: str, style: Style, lone_names: Collection[str]) -> Grid:
     _check_size(path, rows=text.count("\n"), columns=1)
-    rows = pl.read_lines(io.StringIO(text or "\n")).to_series()
+    rows = pl.read_lines(text.encode() or b"\n").to_series()
     separator = joint = style.separator or _sniff(rows.head(HEAD).to_list(), lone_names)
     if separator == " ":
         rows = rows.str.replace_all(r"[ \t]{2,}|\t", " ").str.strip_chars().str.replace("^# ", "#")

@@ -1,6 +1,7 @@
 """Finding the header and the rows of data among titles, comments, units and totals."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -89,7 +90,9 @@ class _Head(NamedTuple):
         rows = [row for row in rows if self._spans(row, grid.separator == " ")]
         wanted = {cells.plain(name) for name in expected}
         wanted -= {str(position) for position in range(len(self.used) + 1)}
-        hits = {row: len(wanted & {*map(cells.plain, self.text[row])}) for row in rows}
+        found = {row: wanted & {*map(cells.plain, self.text[row])} for row in rows}
+        counts = Counter(name for names in found.values() for name in names)
+        hits = {row: sum(counts[name] <= 3 for name in found[row]) for row in rows}  # not labels
         above = [row for row in rows if row < first]
         if any(hits.values()):
             named = [row for row in above if hits[row]][:: -1 if self.numeric else 1]

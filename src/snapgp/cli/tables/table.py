@@ -36,7 +36,8 @@ class Table:
         if grid.named:
             return cls(grid, [" ".join(name.split()) for name in grid.cells.columns], True, style)
         names, rows, skipped = layout.find(grid, expected, style.header)
-        body = grid.cells[rows]
+        unbroken = len(rows) and rows[-1] - rows[0] < len(rows)
+        body = grid.cells[rows[0] : rows[-1] + 1] if unbroken else grid.cells[rows]
         used = [i for i, name in enumerate(names) if name or (body[:, i] != "").any()]
         if not used:
             raise ValueError(f"{grid.source} holds no table.")
@@ -209,7 +210,7 @@ class Table:
         else:  # 1.234 is a fraction, unless it stands among numbers like 987 in a European file
             whole = self.grid.separator != "," and text.str.contains(r"^-?\d{3}$").sum() > 2
             mark, doubtful = ".", ".," if whole or shown else ","
-        if doubtful and text.str.contains_any(list(doubtful)).any():
+        if any(text.str.contains(sign, literal=True).any() for sign in doubtful):
             pattern = rf"^\D*[1-9]\d{{0,2}}[{doubtful}]\d{{3}}\D*$"
             for row in text.str.contains(pattern).arg_true()[:1]:
                 problem = f"{text[row]!r} is ambiguous. Pass --decimal point or --decimal comma."
