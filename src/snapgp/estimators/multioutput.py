@@ -11,25 +11,25 @@ from sklearn.metrics import r2_score
 
 from snapgp import backend, means
 from snapgp.estimators import files
-from snapgp.estimators.fits import Fit, fit
+from snapgp.estimators.fits import Fit
 from snapgp.estimators.functions import hyperparameters_of
-from snapgp.estimators.outputs import Stacking, at_outputs, with_outputs
+from snapgp.estimators.outputs import Stacking, at_outputs, fit_cells, with_outputs
 from snapgp.estimators.predictor import Predictor
 from snapgp.estimators.regression import Regression
 from snapgp.gp import Mixture
 from snapgp.inference.fitting import resolve
 from snapgp.inference.methods import METHODS
 from snapgp.inference.options import Options, generator
-from snapgp.kernels import Coregion, Coregionalised, Factor, Kernel
+from snapgp.kernels import Kernel
 from snapgp.kernels.base import check_count
-from snapgp.kernels.binding import as_kernel
 from snapgp.likelihoods import OutputNoise
 from snapgp.parameters import Prior
+from snapgp.selection.outputs import Structure
 from snapgp.storage import container
 from snapgp.tables import Sample, Schema, checks, samples_of
 
-_STRUCTURES = ("lmc", "icm", "slfm")
-_FULL_RANK_UP_TO = 5  # outputs
+_DRAWS_UP_TO = 500  # cells; beyond, draws take most of the time and predict no better
+_SHARED = ("solver", "n_draws", "random_state", "priors", "device")
 
 
 class MultiOutputGP(MultiOutputMixin, RegressorMixin, Predictor, BaseEstimator):
@@ -44,12 +44,13 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, Predictor, BaseEstimator):
     structure : "lmc", the linear model of coregionalisation, in which each latent process has its
         own covariance between outputs; "icm", the intrinsic model, with one such process; or
         "slfm", the semiparametric latent factor model, with one loading for each output and process
-    n_latent : how many latent processes; by default 2, or for "slfm" one for each output, up to 4
+    n_latent : how many latent processes; by default as many as the outputs need, up to 6
     rank : how many factors the outputs share in each process; by default all, or 2 above 5 outputs
     noise_variance : None to infer it, or a variance for all outputs or for each
     mean : "constant" or "zero"
     missing : "raise", or "drop" to leave out rows with missing inputs, and infinite cells
-    inference, solver, n_draws, random_state, priors, device : as for `GPRegressor`
+    inference : "auto" is "bayes" up to 500 cells and "map" beyond; or as for `GPRegressor`
+    solver, n_draws, random_state, priors, device : as for `GPRegressor`
 
     Attributes
     ----------
@@ -65,7 +66,7 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, Predictor, BaseEstimator):
         n_latent: int | None = None,
         rank: int | None = None,
         *,
-        inference: str | os.PathLike[str] = "bayes",
+        inference: str | os.PathLike[str] = "auto",
         solver: Any = "auto",
         noise_variance: float | Sequence[float] | None = None,
         n_draws: int = 16,
@@ -99,13 +100,13 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, Predictor, BaseEstimator):
         return self._fit(schema, names, samples)
 
     def update(self, X: Any, y: Any, noise_variance: Any = None) -> Self:
-        """A new model on the old rows and these, started from this one's hyperparameters."""
+        """A new model on the old rows and these."""
         self._check_fitted()
         schema = self._schema.extended(X)
         more = self._samples(schema, schema.encode(X), self._aligned(y), noise_variance, self._fits)
         self._check_outputs(len(more))
         samples = [old.sample.extended(new) for old, new in zip(self._fits, more, strict=True)]
-        return copy.copy(self)._fit(schema, self.outputs_, samples, self._joint)
+        return copy.copy(self)._fit(schema, self.outputs_, samples)
 
     def sample_y(  # type: ignore[override]
         self,
@@ -224,53 +225,25 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, Predictor, BaseEstimator):
             for sample, gaps in zip(samples, absent.T, strict=True)
         ]
 
-    def _fit(
-        self, schema: Schema, names: list[str], samples: list[Sample], previous: Fit | None = None
-    ) -> Self:
+    def _fit(self, schema: Schema, names: list[str], samples: list[Sample]) -> Self:
         if self.mean not in ("constant", "zero"):
             raise ValueError(f"mean must be 'constant' or 'zero', not {self.mean!r}.")
-        if resolve(self.inference)[0] not in METHODS:
-            raise ValueError(f"inference={self.inference!r} fits only one output at a time.")
         stacking = Stacking.learn(samples, center=self.mean == "constant")
-        units = stacking.scales**2
-        shared = ("inference", "solver", "n_draws", "random_state", "priors", "device")
-        options = Options(
-            Coregionalised(self._latent_kernels(len(names)), self._between(units)),
-            likelihood=OutputNoise(units=units),
-            mean=means.Levels(len(names)) if self.mean == "constant" else "zero",
-            **{name: getattr(self, name) for name in shared},
-        )
+        cells, inference = stacking.stack(samples), self.inference
+        if inference == "auto":
+            inference = "bayes" if len(cells.y) <= _DRAWS_UP_TO else "map"
+        if resolve(inference)[0] not in METHODS.keys() - {"fixed"}:
+            raise ValueError(f"MultiOutputGP cannot use inference={inference!r}.")
+        structure = Structure(self.structure, self.kernel, self.n_latent, self.rank)
+        units, columns = stacking.scales**2, with_outputs(schema, names)
+        with backend.blas_threads(0):
+            kernel, noise = structure.started(samples, schema, self.mean, units)
+        mean = means.Levels(len(names)) if self.mean == "constant" else means.Zero()
+        shared = {name: getattr(self, name) for name in _SHARED}
+        options = Options(kernel, inference, OutputNoise(units=units), mean=mean, **shared)
         options.check()
-        joint = fit(stacking.stack(samples), with_outputs(schema, names), options, previous)
+        joint = fit_cells(cells, columns, options, {"noise_variance": noise})
         return self._adopt(schema, names, stacking, samples, joint)
-
-    def _latent_kernels(self, n_outputs: int) -> list[Kernel]:
-        if self.structure not in _STRUCTURES:
-            raise ValueError(f"structure must be one of {_STRUCTURES}, not {self.structure!r}.")
-        listed = isinstance(self.kernel, list | tuple)
-        given: Any = self.kernel if listed else [self.kernel]
-        usual = {"icm": 1, "lmc": min(n_outputs, 2), "slfm": min(n_outputs, 4)}[self.structure]
-        count = (len(given) if listed else usual) if self.n_latent is None else self.n_latent
-        if check_count("n_latent", count) != len(given) and listed:
-            raise ValueError(f"n_latent is {count}, but kernel lists {len(given)}.")
-        if self.structure == "icm" and count > 1:
-            raise ValueError("structure='icm' has one latent process; use 'lmc' for more.")
-        if "auto" in given:
-            raise ValueError("MultiOutputGP does not search for a kernel; name one.")
-        kernels = [as_kernel(kernel) for kernel in given]
-        if any(node.reads == "category" or node.learns for k in kernels for node in k.nodes()):
-            raise ValueError("MultiOutputGP takes neither kernels on text nor deep kernels.")
-        return kernels if listed else kernels * count
-
-    def _between(self, units: np.ndarray) -> Kernel:
-        if self.structure == "slfm":
-            if self.rank not in (None, 1):
-                raise ValueError("structure='slfm' has rank 1; use 'lmc' for more.")
-            return Factor(units=units)
-        if self.rank is None:
-            return Coregion(rank=None if len(units) <= _FULL_RANK_UP_TO else 2, units=units)
-        full = check_count("rank", self.rank) >= len(units) - 1
-        return Coregion(rank=None if full else self.rank, units=units)
 
     def _adopt(
         self, schema: Schema, names: list[str], stacking: Stacking, samples: Any, joint: Fit

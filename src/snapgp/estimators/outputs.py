@@ -1,13 +1,18 @@
 """Several outputs as one GP on the stacked cells of Y, and that GP as one fit for each output."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from snapgp import backend
 from snapgp.estimators.fits import Fit
 from snapgp.gp import Component, Mixture
+from snapgp.inference.diagnostics import Diagnostics
+from snapgp.inference.fitting import fit_setup
+from snapgp.inference.options import Options
+from snapgp.kernels.binding import as_kernel
 from snapgp.parameters import Scaling
 from snapgp.tables import Column, Sample, Schema
 
@@ -25,7 +30,7 @@ class Stacking(NamedTuple):
 
     def stack(self, samples: Sequence[Sample]) -> Sample:
         outputs = np.repeat(np.arange(len(samples)), [len(sample.y) for sample in samples])
-        X, y, rows = (np.concatenate([getattr(s, name) for s in samples]) for name in _STACKED)
+        X, y, rows = map(np.concatenate, zip(*((s.X, s.y, s.rows) for s in samples), strict=True))
         scales, noise = self.scales[outputs], None
         if samples[0].noise_variance is not None:
             noise = np.hstack([sample.noise_variance for sample in samples]) / scales**2  # type: ignore[misc]
@@ -64,7 +69,16 @@ class Stacking(NamedTuple):
         )
 
 
-_STACKED = ("X", "y", "rows")
+def fit_cells(cells: Sample, schema: Schema, options: Options, start: Mapping[str, Any]) -> Fit:
+    """From a warm `start` the search takes all the cells; a subset would lose fine scales."""
+    copies = cells.copies(None)
+    rows = cells.distinct(copies)
+    diagnostics = Diagnostics(str(options.inference), n_dropped=cells.n_dropped)
+    diagnostics.n_copies = len(cells.y) - len(rows.y)
+    with backend.blas_threads(len(rows.y)):
+        setup = options.setup(as_kernel(options.kernel), rows, schema)
+        component = fit_setup(setup, rows, schema, options, diagnostics, start)
+    return Fit(cells, Mixture([component]), diagnostics, copies)
 
 
 def with_outputs(schema: Schema, names: Sequence[str]) -> Schema:

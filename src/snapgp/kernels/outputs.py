@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Self
 
@@ -12,7 +12,7 @@ from numpy.random import Generator
 from snapgp import backend
 from snapgp.backend import Array, namespace
 from snapgp.kernels.base import STEP, Cross, Features, Gram, Kernel, Value, setting, steps
-from snapgp.kernels.composite import Product, Sum
+from snapgp.kernels.composite import Product
 from snapgp.kernels.recipes import Recipe
 from snapgp.kernels.separable import Categorical
 from snapgp.kernels.similarity import White
@@ -104,14 +104,14 @@ class Coregion(BetweenLevels):
         unit, size = data.scaling.y_variance * self._units(), len(self.levels)
         own = {"power": 2, "value": self.signal_variance, "columns": self.levels}
         variance = Parameter("signal_variance", Role.SIGNAL, 0.0, 1.5, size, unit, **own)
-        count = len(self._placement())
-        center = 0.0 if self.rank is None else 0.3  # factors with no loadings have no gradient
+        count = len(self._placement(size))
+        center = 0.0 if self.rank is None else 0.3  # a factor with no loadings has no gradient
         loadings = Parameter("loadings", Role.SHAPE, center, 1.0, count, 1.0, 0, self.loadings)
         return [variance, loadings] if count else [variance]
 
     def root(self, theta: Array) -> Array:
         xp, size = namespace(theta), len(self.levels)
-        placement = self._placement()
+        placement = self._placement(size)
         angles = theta[..., size:] @ backend.constant(placement.reshape(-1, size * size), theta)
         angles = angles.reshape(*theta.shape[:-1], size, size)
         # Each factor takes its share of what those before it left of a level's variance.
@@ -121,9 +121,15 @@ class Coregion(BetweenLevels):
         root = shared + own if self.rank is None else backend.join([shared, own])
         return xp.exp(theta[..., :size, None]) * root
 
-    def _placement(self) -> np.ndarray:
-        """For each loading, a matrix (levels, factors) with a one where it belongs."""
-        size = len(self.levels)
+    def near(self, correlation: np.ndarray) -> "Coregion":
+        """With loadings that give this correlation, as far as its rank allows."""
+        root = np.linalg.cholesky(correlation)
+        left = np.sqrt(np.cumsum(root[:, ::-1] ** 2, axis=1)[:, ::-1] + 1e-12)
+        angles = np.arctanh(np.clip(root / left, -0.95, 0.95))
+        return replace(self, loadings=self._placement(len(root)) @ angles.ravel())
+
+    def _placement(self, size: int) -> np.ndarray:
+        """For each loading, a flat matrix (levels, factors) with a one where it belongs."""
         places = np.tri(size, k=-1 if self.rank is None else 0, dtype=bool)
         places[:, self.rank or size :] = False
         return (np.flatnonzero(places)[:, None] == np.arange(size * size)) * 1.0
@@ -138,7 +144,7 @@ class Factor(BetweenLevels):
         variance.spread = 0.5
         own = {"unit": self._units() ** 0.5, "value": self.loadings, "columns": self.levels}
         loadings = Parameter("loadings", Role.SHAPE, 0.0, 1.0, size, power=0, **own)
-        loadings.candidates = 0.2 + 0.6 * np.eye(size)  # each factor starts as one level's own
+        loadings.candidates = 0.2 + 0.6 * np.eye(size) if self.loadings is None else None
         return [variance, loadings]
 
     def root(self, theta: Array) -> Array:
@@ -178,10 +184,10 @@ class OnDistinct(On):
 
 @dataclass(repr=False)
 class Coregionalised(Recipe):
-    """A sum over `kernels` of the inputs, each times its own `between` on the last column."""
+    """A sum of `kernels` on the inputs, each times its kernel `between` the last column's levels."""
 
     kernels: Sequence[Kernel]
-    between: Kernel
+    between: Sequence[Kernel]
 
     reads = "category"
 
@@ -194,17 +200,10 @@ class Coregionalised(Recipe):
         labels = [index for index in inputs if data.columns[index].kind == "category"]
         numbers = [index for index in inputs if index not in labels]
         terms: list[Kernel] = []
-        for kernel in self.kernels:
+        for kernel, between in zip(self.kernels, self.between, strict=True):
             factors = [(kernel, numbers), (Categorical(), labels)]
             if any(isinstance(node, On | Categorical) for node in kernel.nodes()):
                 factors = [(kernel, inputs)]
             chosen = [OnDistinct(factor, columns) for factor, columns in factors if columns]
-            terms.append(Product([self.between.on(output), *chosen]))
+            terms.append(Product([between.on(output), *chosen]))
         return terms
-
-    def bind(self, data: Data) -> Kernel:  # type: ignore[override]
-        bound = super().bind(data)
-        for rank, term in enumerate(bound.parts if isinstance(bound, Sum) else ()):
-            for parameter in term.parameters:  # terms that start alike would stay alike
-                parameter.center -= 1.0 * rank * (parameter.role == Role.LENGTHSCALE)
-        return bound

@@ -69,7 +69,8 @@ class Panel:
         """Its block, as many rows again round it, and a few from everywhere for the long range."""
         own = self.blocks[expert]
         around = self.tree.query(self.tree.data[own].mean(axis=0), min(2 * self.size, self.tree.n))
-        return np.unique(np.r_[own, around[1], self.shared])
+        others = np.ravel(around[1])[self.owners[np.ravel(around[1])] != expert]
+        return np.unique(np.r_[own, others[: self.size], self.shared])
 
     def votes(self, X: np.ndarray) -> dict[int, tuple[np.ndarray, np.ndarray]]:
         """For each expert with a say: the rows of `X`, and its votes there.
