@@ -13,8 +13,6 @@ from snapgp.parameters import Role
 from snapgp.sites import Condition, Natural, Observations, Rule, Settled, settle
 from snapgp.solvers import Posterior, Probe, Solver
 
-# How far from settled the sites may stay, in nats: for each site, at least, and at most.
-_FOR_MODE, _FOR_DRAWS, _PRECISE = (1e-5, 0.003, 0.1), (2e-4, 0.02, 1.0), (0.0, 1e-9, 1e-9)
 _UNSETTLED = 3.0
 _LOWEST = -1e15  # evidence; the network reads it in single precision
 _STEP = 1e-4
@@ -53,7 +51,7 @@ class LatentModel(Model):
     observed: Observations
     latents: Sequence[Latent]
     rule: Rule
-    tolerance: tuple[float, float, float] = _FOR_MODE
+    tolerance: Any = None  # in nats, of the sites at each step; by default from their number
     best: tuple[float, Natural] | None = field(
         default=None, init=False
     )  # whose sites start the rule
@@ -63,7 +61,7 @@ class LatentModel(Model):
         return False
 
     def precise(self) -> "LatentModel":
-        self.tolerance = _PRECISE
+        self.tolerance = 1e-9
         return self
 
     def take(self, rows: Array) -> "LatentModel":
@@ -124,8 +122,8 @@ class LatentModel(Model):
             return prior(sites, 2.0 * ordinary[:, None] * np.array(noisy))  # type: ignore[call-arg]
 
         start = self.best[1] if self.best else _first_sites(observed)
-        each, least, most = _FOR_DRAWS if draw else self.tolerance
-        tolerance = min(max(each * start.shift.size, least), most)
+        tolerance = _tolerance(start.shift.size) * (20 if draw else 1)
+        tolerance = tolerance if draw or self.tolerance is None else np.max(self.tolerance)
         state = settle(self.rule, observed, condition, start, tolerance)
         if self.best and not state.distance < _UNSETTLED:  # far from the best θ, its sites mislead
             afresh = settle(self.rule, observed, condition, _first_sites(observed), tolerance)
@@ -168,6 +166,11 @@ class LatentModel(Model):
         alpha = probes[0].alpha  # a site of no precision would show the network a huge residual
         precisions = np.maximum(probes[0].precisions, abs(alpha) / 10)
         return Probe(fit, complexity, information if informed else None, alpha, precisions)
+
+
+def _tolerance(n_sites: int) -> float:
+    """Each site may stay a little off, until they are so many that their errors pull together."""
+    return min(max(1e-5 * n_sites, 0.002), 50 / n_sites)
 
 
 def _first_sites(observed: Observations) -> Natural:
