@@ -118,6 +118,10 @@ def test_options_reach_the_model(run):
     assert (summary["likelihood"], summary["solver"]) == ("Poisson", "dense")
     assert "line 2, column 'y'" in run("fit d.csv --target y --likelihood poisson")
     assert "solver must be" in run("fit d.csv --target y --solver fastest")
+    for inference in ("fixed", "avigp"):
+        assert run.json(f"fit d.csv --target y --inputs x --inference {inference}")["rows"] == 40
+    Path("d.csv").write_text("x,y\n2,1\n\n1,2\n2,3\n")
+    assert "lines 2 and 5 have the same" in run("fit d.csv --target y --noise-variance 0")
 
 
 def test_wild_rows_are_discounted_and_named_by_line(run):

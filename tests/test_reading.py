@@ -213,6 +213,15 @@ def test_tables_without_a_header(read):
     assert read(comments + rows, "2", {"inputs": ["1"]})["column 1 of 3"][0] == 1990
 
 
+def test_aligned_names_and_labels_may_hold_spaces(read):
+    text = "dose (mg)  site      y\n1.5        new york  10\n2.25       oslo      -3\n4\toslo  7\n"
+    assert read(text) == {
+        "dose (mg)": PLAIN["x"],
+        "site": ["new york", "oslo", "oslo"],
+        "y": PLAIN["y"],
+    }
+
+
 def test_headers_of_numbers(read):
     assert list(read("400,410,y\n1,2,3\n4,5,6\n7,8,9\n")) == ["400", "410", "y"]
     assert list(read("2019,2020\n" + ROWS, "2020")) == ["2019", "2020"]

@@ -9,6 +9,7 @@ import polars as pl
 from snapgp.cli.tables import Table
 
 MAX_CLASSES = 50
+_NO_TARGET = {"date": "dates", "empty": "empty cells"}
 _NO_CLASS = ["na", "n/a", "#n/a", "<na>", "?", "nan", "null"]
 
 
@@ -97,8 +98,8 @@ def _find_all(table: Table, names: Sequence[str]) -> list[int]:
 
 def _target(table: Table, column: int, as_labels: bool, regression: bool) -> pl.Series:
     kind = "category" if as_labels else table.kind(column)
-    if kind in ("date", "empty"):
-        raise table.error(0, column, "A target must hold numbers or labels.")
+    if kind in _NO_TARGET:
+        raise table.error(0, column, f"A target needs numbers or labels, not {_NO_TARGET[kind]}.")
     if kind == "number":
         values = table.values(column, kind)
         if regression or values.drop_nulls().n_unique() != 2:
@@ -123,8 +124,9 @@ def _input(table: Table, column: int, optional: bool) -> pl.Series | None:
     elif kind == "category" and _rarely_repeats(values):
         reason = f"its text, such as {values.drop_nulls()[0][:40]!r}, rarely repeats"
         if values.str.contains(r"^[-+<>~]?\d+([.,]\d+|\s+\D{1,12}$)").mean() == 1:
-            problem = f"{values.drop_nulls()[0]!r} is not a plain number. Move any unit to the column's name"
-            raise table.error(0, column, f"{problem}, or --ignore the column.")
+            advice = "Move any unit to the column's name, or --ignore the column."
+            row = values.is_not_null().arg_true()[0]
+            raise table.error(row, column, f"{values[row]!r} is not a plain number. {advice}")
     else:
         return _labels(table, column, exact=False) if kind == "category" else values
     if not optional:

@@ -43,7 +43,7 @@ def fit(
             rich_help_panel="Columns and rows",
         ),
     ] = False,
-    kernel: Annotated[str, _model("auto, matern52, matern32, matern12 or se.")] = "auto",
+    kernel: Annotated[str | None, _model("auto, matern52, matern32, matern12 or se.")] = None,
     likelihood: Annotated[
         str | None,
         _model("gaussian, student-t, poisson, negative-binomial, heteroscedastic; probit, logit."),
@@ -83,8 +83,8 @@ def fit(
     if len(rows.y) >= _SLOW_ROWS:
         say(f"Fitting {len(rows.y):,} rows...")
 
-    given = {"kernel": kernel, "likelihood": likelihood, "solver": solver, "inference": inference}
-    given |= {"noise_variance": noise_variance, "random_state": seed}
+    given: dict[str, Any] = {"kernel": kernel, "likelihood": likelihood, "solver": solver}
+    given |= {"inference": inference, "noise_variance": noise_variance, "random_state": seed}
     began = time.perf_counter()
     models = Models.fit(table, rows, {name: v for name, v in given.items() if v is not None})
     seconds = time.perf_counter() - began

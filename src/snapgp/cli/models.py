@@ -1,5 +1,6 @@
 """Fitting, saving and loading one model, or one for each group. scikit-learn is never imported."""
 
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ from snapgp.cli.tables import Table
 from snapgp.estimators.classification import Classification
 from snapgp.estimators.loading import Groups, load_as
 from snapgp.estimators.regression import Regression
+from snapgp.inference.fitting import resolve
+from snapgp.inference.methods import METHODS
 from snapgp.tables import BadValueError
 
 
@@ -18,7 +21,10 @@ class Models(NamedTuple):
 
     @classmethod
     def fit(cls, table: Table, data: Dataset, settings: dict[str, Any]) -> "Models":
-        group, parts, models = data.groups, data.by_group(), {}
+        method, _ = resolve(settings["inference"])
+        if method in METHODS and method != "fixed":  # the others cannot search for a kernel
+            settings = {"kernel": "auto"} | settings
+        group, parts, models = data.groups, data.by_group(), dict[str, Any]()
         with backend.progress("Fitting") as report:
             for label, part in parts.items():
                 report(f"group {len(models) + 1} of {len(parts)}")
@@ -29,7 +35,11 @@ class Models(NamedTuple):
                     raise table.error(part.rows[error.row], column, f"{error.problem}.") from None
                 except ValueError as error:
                     place = "" if group is None else f", {group.name} {label!r}"
-                    raise ValueError(f"{table.grid.source}{place}: {error}") from None
+                    message = str(error)
+                    if pair := re.match(r"Rows (\d+) and (\d+) ", message):
+                        lines = table.places(part.rows[[int(pair[1]), int(pair[2])]])
+                        message = f"{lines} {message[pair.end() :]}"
+                    raise ValueError(f"{table.grid.source}{place}: {message}") from None
         return cls(models, None if group is None else group.name)
 
     def save(self, path: Path) -> None:

@@ -31,7 +31,7 @@ _STYLE: Any = {
 
 
 def render(models: Models, summaries: dict[str, Summary], name: str, notes: list[str]) -> str:
-    sections = []
+    sections: list[dict[str, Any]] = []
     with (
         matplotlib.rc_context(_STYLE),
         warnings.catch_warnings(),

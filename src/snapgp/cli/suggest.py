@@ -60,7 +60,7 @@ def suggest(
             output.say(f"Taken as {state}: {table.places(np.flatnonzero(rows))}.")
     goal = f"Looking for the {'highest' if maximize else 'lowest'} {table.columns[column]}."
     if np.isfinite(results).any():
-        best = np.nanargmax(results if maximize else -results)
+        best = int(np.nanargmax(results if maximize else -results))
         goal += f" The best so far is {results[best]:g}, on {table.places([best])}."
     if len(optimizer) < n_initial:
         goal += f" Until there are {n_initial} results, suggestions spread over the space."

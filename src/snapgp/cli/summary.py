@@ -160,9 +160,10 @@ def columns(summary: Summary) -> list[tuple[str, float, str]]:
 
 
 def as_text(summary: Summary, group: str | None, label: str) -> str:
+    rows = f"{summary['rows']:,} row{'s' * (summary['rows'] > 1)}"
     where = f" where {group} is {label}" if group else ""
     lines = [
-        f"Fitted {summary['target']} on {summary['rows']:,} row{'s' * (summary['rows'] > 1)}{where}.",
+        f"Fitted {summary['target']} on {rows}{where}.",
         "",
     ]
     sentences = [(heading, " ".join(parts)) for heading, parts in findings(summary).items()]

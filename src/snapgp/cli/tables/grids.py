@@ -24,6 +24,7 @@ HEAD = 500  # the rows that settle the separator and the layout
 
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
 _CODE_PAGES = [*(f"cp{page}" for page in (*range(1250, 1259), 874, 932, 949, 950)), "gb18030"]
+_GAP = r"\s{2,}|\t"
 _JOINT = "\x1f"  # between cells, once their quotes are gone
 
 
@@ -102,7 +103,9 @@ def _text(path: Path, text: str, style: Style, lone_names: Collection[str]) -> G
     rows = pl.read_lines(text.encode() or b"\n").to_series()
     separator = joint = style.separator or _sniff(rows.head(HEAD).to_list(), lone_names)
     if separator == " ":
-        rows = rows.str.replace_all(r"[ \t]{2,}|\t", " ").str.strip_chars().str.replace("^# ", "#")
+        rows = rows.str.strip_chars().str.replace(r"^#\s+", "#")
+        separator = joint = "\t" if _has_wide_gaps(rows.head(HEAD)) else " "
+        rows = rows.str.replace_all(_GAP if joint == "\t" else r"\s+", joint)
     lines = np.arange(1, len(rows) + 1)
     if '"' in text:
         (lines, rows), joint = _unquote(path, rows.to_list(), separator), _JOINT
@@ -132,6 +135,13 @@ def _sniff(head: list[str], lone_names: Collection[str]) -> str:
         separator = (dialect and dialect.delimiter) or separator
     aligned = separator == "\t" and re.search(r"[\d.] {2,}[\d.-]", sample)
     return " " if aligned else separator
+
+
+def _has_wide_gaps(head: pl.Series) -> bool:
+    """Whether single spaces are part of names and labels, and only wider gaps divide columns."""
+    head = head.filter(head.str.contains("^[^#]"))
+    gaps, spaces = (head.str.count_matches(pattern).unique() for pattern in (_GAP, r"\s+"))
+    return len(gaps) == 1 < len(spaces) and gaps[0] > 0
 
 
 def _unquote(path: Path, lines: list[str], separator: str) -> tuple[np.ndarray, pl.Series]:

@@ -71,7 +71,7 @@ class Table:
             raise ValueError(f"{self.grid.source} has more than one column {name!r}.")
         found = output.listing("column", [repr(column[:40]) for column in self.columns], 30)
         if not self.has_header:
-            found = f"{len(self.columns)} numbered column(s) without a header"
+            found = f"{len(self.columns)} numbered ones: no line above them names each"
         raise ValueError(
             f"{self.grid.source} has no column {name!r}, only {found}. If that misreads the file, "
             "pass --header, --separator or --encoding."
