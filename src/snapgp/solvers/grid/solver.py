@@ -22,8 +22,8 @@ from snapgp.solvers.iterative import Iterative
 from snapgp.solvers.preconditioner import Layout
 from snapgp.solvers.structured import bound
 
-# Products are cheap here, so more iterations beat a larger preconditioner.
-_ITERATIVE = Iterative(rank=64, n_neighbours=192)
+# Products are cheap here, so more iterations beat more neighbours.
+_ITERATIVE = Iterative(n_neighbours=128)
 _SUBSET_FROM = 10_000  # rows
 _SUBSET_SHARE = 6
 _LONG = 16  # distinct values of a column that a subset shortens

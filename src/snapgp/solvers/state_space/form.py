@@ -22,7 +22,9 @@ class Motion(NamedTuple):
 
     rates: np.ndarray
     twins: np.ndarray  # the first entry with the same rate, which saves exponentials
-    shears: np.ndarray  # in turn, each adds the gap times its second entry to its first
+    shears: (
+        np.ndarray
+    )  # (low, high, count): in turn, add the gap times one run of entries to another
 
 
 class Form:
@@ -114,17 +116,21 @@ class Form:
         return np.kron(block, term.covariance(theta)) if term.statics else block
 
     def _motion(self, size: int) -> Motion:
-        rates, chains = self.rates[self.states[1, :size]], [[] for _ in self.rates]
-        for entry, feature in enumerate(self.states[1, :size].tolist()):
-            chains[feature].append(entry)
-        shears = [  # Horner's scheme for shifting a polynomial
-            chain[power : power + 2]
-            for chain in chains
-            for lowest in range(len(chain) - 1)
-            for power in reversed(range(lowest, len(chain) - 1))
-        ]
+        powers, features = self.states[:, :size]
+        entries = np.full((powers.max() + 1, len(self.rates)), -1)
+        entries[powers, features] = np.arange(size)
+        shears: list[list[int]] = []
+        for lowest in range(powers.max()):  # Horner's scheme for shifting a polynomial
+            for power in reversed(range(lowest, powers.max())):
+                last = None
+                for low, high in entries[power : power + 2, entries[power + 1] >= 0].T.tolist():
+                    if last != (low - 1, high - 1) or high == self.size:
+                        shears.append([low, high, 0])
+                    shears[-1][2] += 1
+                    last = low, high
+        rates = self.rates[features]
         _, first, groups = np.unique(rates, return_index=True, return_inverse=True)
-        return Motion(rates, first[groups], np.array(shears, dtype=int).reshape(-1, 2))
+        return Motion(rates, first[groups], np.array(shears, dtype=np.uint64).reshape(-1, 3))
 
 
 def _between_waves(modes: Modes) -> np.ndarray:

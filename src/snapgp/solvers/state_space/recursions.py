@@ -65,12 +65,15 @@ def forward(
                     _decay(rates, twins, gap, decay)
                     last = gap
                 for s in range(len(shears)):
-                    low, high = shears[s, 0], shears[s, 1]
-                    for b in range(width):
-                        state[low, b] += gap * state[high, b]
-                    for a in range(size):
-                        state[a, low] += gap * state[a, high]
+                    low, high, count = shears[s, 0], shears[s, 1], shears[s, 2]
+                    for j in range(count):
+                        for b in range(width):
+                            state[low + j, b] += gap * state[high + j, b]
                 for a in range(size):
+                    for s in range(len(shears)):
+                        low, high, count = shears[s, 0], shears[s, 1], shears[s, 2]
+                        for j in range(count):
+                            state[a, low + j] += gap * state[a, high + j]
                     own = decay[a]
                     for b in range(width):
                         state[a, b] *= own * decay[b]
@@ -162,29 +165,32 @@ def backward(
                         state[c, b] += feature * row[b]
                     for a in range(traces.shape[1]):
                         traces[c, a] += feature * pull[a]
+
+            gap = gaps[i]
+            if gap > 0 and gap != last:
+                _decay(rates, twins, gap, decay)
+                last = gap
+                for b in range(size):
+                    columns[b] = decay[b]
             for a in range(extended):
                 own = pull[a]
                 for c in range(n_features):
                     state[a, c] += own * features[i, c]
-
-            gap = gaps[i]
-            if gap > 0:
-                if gap != last:
-                    _decay(rates, twins, gap, decay)
-                    last = gap
-                    for b in range(size):
-                        columns[b] = decay[b]
-                for a in range(extended):
+                if gap > 0:
                     own = decay[a]
                     for b in range(width):
                         state[a, b] *= own * columns[b]
+                    for s in range(len(shears) - 1, -1, -1):
+                        low, high, count = shears[s, 0], shears[s, 1], shears[s, 2]
+                        if high < size:
+                            for j in range(count):
+                                state[a, high + j] += gap * state[a, low + j]
+            if gap > 0:
                 for s in range(len(shears) - 1, -1, -1):
-                    low, high = shears[s, 0], shears[s, 1]
-                    for b in range(width):
-                        state[high, b] += gap * state[low, b]
-                    if high < size:
-                        for a in range(extended):
-                            state[a, high] += gap * state[a, low]
+                    low, high, count = shears[s, 0], shears[s, 1], shears[s, 2]
+                    for j in range(count):
+                        for b in range(width):
+                            state[high + j, b] += gap * state[low + j, b]
 
 
 @compiled
@@ -217,7 +223,8 @@ def multiply(
         for a in range(len(sums)):
             sums[a] *= decay[a]
         for s in range(len(shears) - 1, -1, -1):
-            sums[shears[s, 1]] += gap * sums[shears[s, 0]]
+            for j in range(shears[s, 2]):
+                sums[shears[s, 1] + j] += gap * sums[shears[s, 0] + j]
         half = 0.5 * alpha[i]  # each triangle takes half of the diagonal
         for c in range(n_features):
             sums[c] += half * features[i, c]
