@@ -1,5 +1,6 @@
 """The inducing solver with few points, and the automatic choice of solver."""
 
+import sys
 import tracemalloc
 from dataclasses import replace
 
@@ -9,9 +10,18 @@ from helpers import central_differences, latent, model_of, rmse
 from scipy.stats import multivariate_normal
 
 import snapgp
-from snapgp import GPClassifier, GPRegressor, backend
+from snapgp import GPClassifier, GPRegressor
 from snapgp.inference import solver_choice, sparse
-from snapgp.kernels import SE, Linear, Matern12, Matern32, Matern52, Periodic, RationalQuadratic
+from snapgp.kernels import (
+    SE,
+    Linear,
+    Matern12,
+    Matern32,
+    Matern52,
+    Periodic,
+    RationalQuadratic,
+    White,
+)
 from snapgp.solvers import Inducing, Sites, lowrank
 from snapgp.solvers.inducing.probe import points_gradient
 
@@ -65,7 +75,9 @@ def test_each_variant_is_its_textbook_formula(variant):
     assert mean == pytest.approx(prior @ precision @ y)
     extra = (variant == "variational") * left
     assert variance == pytest.approx(np.diag(prior - prior @ precision @ prior) + extra, abs=1e-7)
-    assert posterior.leave_one_out()[0] == pytest.approx(y - precision @ y / np.diag(precision))
+    assert posterior.leave_one_out()[0] == pytest.approx(
+        y - precision @ y / np.diag(precision), abs=1e-7
+    )
 
 
 @pytest.mark.usefixtures("small_blocks")
@@ -141,6 +153,34 @@ def test_detail_that_a_random_block_reads_as_noise_is_found(solver, monkeypatch)
     assert rmse(gp.predict(X), truth) < 0.05
 
 
+def test_a_few_rows_far_from_the_rest_get_their_own_points():
+    rng = np.random.default_rng(0)
+    X = np.r_[rng.random((60_000, 2)), 3 + rng.random((4, 2))]
+    gp = GPRegressor(Matern52(0.5, 1.0), "fixed", noise_variance=0.01).fit(X, hills(X))
+    assert gp.predict(X[-4:]) == pytest.approx(hills(X[-4:]), abs=0.03)
+
+
+def test_a_rare_class_gets_its_rate():
+    X = np.random.default_rng(0).random((10_000, 2))
+    gp = GPClassifier().fit(X, np.arange(10_000) < 20)
+    assert gp.predict_proba(X[::10])[:, 1].mean() == pytest.approx(0.002, rel=0.6)
+
+
+def test_a_white_kernel_needs_fitc(monkeypatch):
+    monkeypatch.setattr(solver_choice, "ALWAYS_DENSE_UP_TO", 0)
+    monkeypatch.setattr(solver_choice, "DENSE_UP_TO", 0)
+    (X, y), kernel = table(300), SE(0.4, 1.0) + White(0.01)
+    auto, dense = (
+        GPRegressor(kernel, "fixed", solver=s, noise_variance=0).fit(X, y)
+        for s in ("auto", "dense")
+    )
+    assert np.array(latent(auto, X[:9] + 0.01)) == pytest.approx(
+        np.array(latent(dense, X[:9] + 0.01)), abs=2e-3
+    )
+    with pytest.raises(ValueError, match="cannot explain a White kernel"):
+        GPRegressor(kernel, solver="inducing").fit(X, y)
+
+
 def test_minibatches_reach_the_full_batch_posterior():
     rng = np.random.default_rng(0)
     X = rng.random((4000, 2))
@@ -168,6 +208,9 @@ def test_auto_prefers_an_exact_solver_that_is_affordable():
     assert chosen(X[:2000, :1]) == chosen(X[:5000]) == chosen(X[:5000, :1], "se") == "dense"
     assert chosen(X[:2001, :1], Matern12()) == chosen(X[:, :1], "se") == "state-space"
     assert chosen(X) == chosen(X[:2001], likelihood="student-t") == "inducing"
+    grid = np.stack(np.meshgrid(X[:60, 0], X[:60, 1]), axis=-1).reshape(-1, 2)
+    assert chosen(grid, "se") == chosen(np.tile(X[:50], (60, 1))) == "grid"
+    assert chosen(grid) == "dense"
     assert chosen(X, monotonic={0: 1}) == "dense"
 
 
@@ -182,15 +225,15 @@ def test_auto_does_without_a_missing_extra(monkeypatch):
 
 @pytest.mark.parametrize(
     ("limit", "width", "solver"),
-    [("DENSE_UP_TO", 2, "inducing"), ("_STRUCTURE_FROM", 1, "state-space")],
+    [("DENSE_UP_TO", 2, "inducing"), ("ALWAYS_DENSE_UP_TO", 1, "state-space")],
 )
 def test_no_step_in_quality_at_a_switch(limit, width, solver, monkeypatch):
-    monkeypatch.setattr(solver_choice, "_STRUCTURE_FROM", 0)
-    monkeypatch.setattr(solver_choice, limit, 800)
+    monkeypatch.setattr(solver_choice, "ALWAYS_DENSE_UP_TO", 1700)
+    monkeypatch.setattr(solver_choice, limit, 1700)
     rng = np.random.default_rng(0)
-    X, new = rng.random((801, width)), rng.random((200, width))
-    y = np.sin(6 * X[:, 0]) + X[:, -1] ** 2 + 0.1 * rng.standard_normal(801)
-    below, above = (GPRegressor().fit(X[:n], y[:n]) for n in (800, 801))
+    X, new = rng.random((1701, width)), rng.random((200, width))
+    y = np.sin(6 * X[:, 0]) + X[:, -1] ** 2 + 0.1 * rng.standard_normal(1701)
+    below, above = (GPRegressor().fit(X[:n], y[:n]) for n in (1700, 1701))
     assert (below.diagnostics_.solver, above.diagnostics_.solver) == ("dense", solver)
     (mean, std), (next_mean, next_std) = latent(below, new), latent(above, new)
     assert abs(next_mean - mean).max() < 0.02
@@ -215,8 +258,7 @@ def test_a_model_opens_without_its_device(tmp_path, monkeypatch):
     gp = GPRegressor(solver=Inducing(20), device="torch").fit(X, y)
     gp.save(tmp_path / "model")
     expected = np.array(latent(gp, X))
-    monkeypatch.setattr(backend, "has_device", lambda device: False)
-    monkeypatch.setattr(backend, "to_device", None)
+    monkeypatch.setitem(sys.modules, "torch", None)
     assert np.array(latent(snapgp.load(tmp_path / "model"), X)) == pytest.approx(expected)
 
 

@@ -17,7 +17,7 @@ from snapgp.backend.arrays import (
     stack,
     to_float32,
 )
-from snapgp.backend.devices import has_device, to_device, to_numpy
+from snapgp.backend.devices import to_device, to_numpy, torch_device
 from snapgp.backend.linalg import (
     FLOOR,
     NUGGET,
@@ -69,7 +69,6 @@ __all__ = [
     "diagonal",
     "differences",
     "half_inverse",
-    "has_device",
     "inverse",
     "inverse_diagonal",
     "invert_lower",
@@ -92,6 +91,7 @@ __all__ = [
     "to_device",
     "to_float32",
     "to_numpy",
+    "torch_device",
     "with_diagonal",
     "write_atomically",
 ]

@@ -1,25 +1,29 @@
 """Moving arrays between NumPy and PyTorch's devices."""
 
-import importlib.util
+import re
 
 import numpy as np
 
 from snapgp.backend.arrays import Array, is_numpy
+from snapgp.backend.system import require
 
 
-def has_device(device: str) -> bool:
-    """`device` is "torch", for PyTorch on the CPU, or one of PyTorch's names for a CUDA device."""
-    if importlib.util.find_spec("torch") is None:
-        return False
-    import torch
-
-    return device == "torch" or (torch.device(device).index or 0) < torch.cuda.device_count()
+def torch_device(device: str) -> str:
+    """PyTorch's name for `device`, if this machine has it. "torch" is PyTorch on the CPU."""
+    if not (isinstance(device, str) and re.fullmatch(r"cpu|torch|cuda(:\d+)?", device)):
+        raise ValueError(f"device must be 'cpu', 'cuda', 'cuda:N' or 'torch', not {device!r}.")
+    torch = require("torch", "torch")
+    if not device.startswith("cuda"):
+        return "cpu"
+    if int(device.partition(":")[2] or 0) >= torch.cuda.device_count():
+        raise ValueError(f"device={device!r} was asked for, but PyTorch finds no such CUDA device.")
+    return device
 
 
 def to_device(x: Array, device: str) -> Array:
     import torch
 
-    return torch.from_numpy(np.array(x, dtype=float)).to("cpu" if device == "torch" else device)
+    return torch.from_numpy(np.array(x, dtype=float)).to(device)
 
 
 def to_numpy(x: Array) -> Array:

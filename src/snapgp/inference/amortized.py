@@ -20,6 +20,7 @@ from snapgp.networks.steering import Memory, steer
 _SUBSET_NEAR = 6.0
 _NEWTON_FROM = 2000  # rows
 _EXTEND_FROM = 1000
+_QUADRATIC = 0.5  # the longest step in θ that is trusted to be
 
 
 class Peak(NamedTuple):
@@ -68,7 +69,7 @@ def climb(
     near: float = NEAR,
 ) -> Peak:
     """A step that loses never becomes the estimate, though the network learns from its probe."""
-    features = context(model)
+    features, before = context(model), None
     with backend.progress("Fitting") as report:
         trial = model.evaluate(model.space.confine(theta))
         ascent = Ascent(trial.without_probe(), trial.value, diagnostics, near, to_beat)
@@ -79,7 +80,7 @@ def climb(
             if ascent.ends_on_reading(reading, reading.gain):
                 return _checked(model, Peak(ascent.best, ascent.anchor), diagnostics)
             theta, memory = steer(weights, reading, features, memory)
-            theta = theta if ascent.losses else _sharpened(model, reading, theta)
+            theta, before = _sharpened(model, reading, before, theta), reading
             if not np.isfinite(theta).all():
                 break
             trial = _extended(model, reading, model.evaluate(model.space.confine(theta)))
@@ -107,12 +108,23 @@ def polish(
     return Peak(best, read(model, model.evaluate(best.theta)))
 
 
-def _sharpened(model: Model, reading: Reading, theta: np.ndarray) -> np.ndarray:
-    """A peak of many rows is quadratic, and the network, trained on few, overshoots it."""
+def _sharpened(
+    model: Model, reading: Reading, before: Reading | None, theta: np.ndarray
+) -> np.ndarray:
+    """A peak of many rows is quadratic, and the network, trained on few, overshoots it.
+
+    If the kernel does not suit the data the information misleads, so the last step corrects it.
+    """
     if len(model.y) <= _NEWTON_FROM:
         return theta
-    newton = reading.covariance @ reading.gradient + reading.shift
-    return reading.theta + newton if abs(newton).max() < 0.5 else theta
+    covariance = reading.covariance
+    if before is not None:
+        step, change = reading.theta - before.theta, before.raw_gradient - reading.raw_gradient
+        if abs(step).max() < _QUADRATIC and (bend := step @ change) > 0:
+            keep = np.eye(len(step)) - np.outer(step, change) / bend
+            covariance = keep @ covariance @ keep.T + np.outer(step, step) / bend
+    newton = covariance @ reading.gradient + reading.shift
+    return reading.theta + newton if abs(newton).max() < _QUADRATIC else theta
 
 
 def _extended(model: Model, reading: Reading, trial: Evaluation) -> Evaluation:
@@ -147,7 +159,7 @@ def _approach(
         return model.space.start, None
     subset = model.take(rows)
     theta, memory = _approach(subset, weights, diagnostics)
-    features = context(subset)
+    features, before = context(subset), None
     for rounds_left in reversed(range(6)):
         reading = read(subset, subset.evaluate(theta))
         diagnostics.n_subset_probes += 1
@@ -157,7 +169,7 @@ def _approach(
         )
         if not np.isfinite(theta).all():
             return model.space.start, None
-        theta = model.space.confine(_sharpened(subset, reading, theta))
+        theta, before = model.space.confine(_sharpened(subset, reading, before, theta)), reading
         if last:
             break
     return theta, memory and memory._replace(value=None)

@@ -35,11 +35,10 @@ def place(model: Model, at: Evaluation, most: int, slack: float = SLACK) -> Mode
     """With points that suit the length-scales and the noise of `at`, a fit to any of the rows."""
     settings, full, chosen = settings_of(model), model.space.expand(at.theta), []
     kernels = {
-        f.entries.start: (f, own) for f, own in zip(_latents(model), _functions(at), strict=True)
+        f.entries.start: (f, own) for f, own in zip(_latents(model), precisions(at), strict=True)
     }
-    for latent, posterior in kernels.values():
-        precision = len(model.y) * np.mean(1.0 / (posterior.sites.variances + posterior.jitter))
-        tolerance = 0.0 if settings.n_points else 2 * slack / precision
+    for latent, precision in kernels.values():
+        tolerance = 0.0 if settings.n_points else 2 * slack / (len(model.y) * precision)
         share = -(-most // len(kernels)) if settings.n_points else most
         chosen.append(choose_rows(latent.kernel, full[latent.entries], model.X, share, tolerance))
     return using(model, replace(settings, placed=model.X[np.unique(np.concatenate(chosen))]))
@@ -64,6 +63,11 @@ def moved(model: Model, theta: np.ndarray) -> Inducing:
 
     start = np.zeros(settings.placed.size)
     return at(minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxfun": _MOVES}).x)
+
+
+def precisions(at: Evaluation) -> list[float]:
+    """The mean precision of each latent function's sites."""
+    return [np.mean(1.0 / (own.sites.variances + own.jitter)) for own in _functions(at)]
 
 
 def _latents(model: Model) -> list[Latent]:

@@ -1,21 +1,20 @@
 """Which solver a fit uses, and how many draws it can afford."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from snapgp import backend, solvers
 from snapgp.gp import Setup
 from snapgp.likelihoods import Gaussian
-from snapgp.solvers import Dense, Inducing, Iterative, Solver, StateSpace
+from snapgp.solvers import Dense, Grid, Inducing, Iterative, Solver, StateSpace
 from snapgp.solvers.device import OnDevice
 from snapgp.tables import Column, Sample
 
 # In rows.
-DENSE_UP_TO = 5000
-LATENT_DENSE_UP_TO = 2000  # a site rule factorises many times for each θ
+DENSE_UP_TO = 5000  # with Gaussian noise; a site rule factorises many times for each θ
 THIN_FROM = 2000  # beyond it draws barely differ, and each is a large matrix
-_STRUCTURE_FROM = 2000  # below it a dense fit is over before a compiler has loaded
+ALWAYS_DENSE_UP_TO = 2000  # such a fit is over before a compiler has loaded
 
 _ROWS_PER_STATE = 15  # with fewer, a Kalman filter is slower than a factorisation
 _FEW_STATES = 150
@@ -40,41 +39,42 @@ def choose(
             "Gradients and monotonic= observe derivatives, which need solver='dense' on "
             f"device='cpu', not solver={chosen.name!r} on device={device!r}."
         )
-    return chosen if device == "cpu" else _on_device(chosen, device)
+    if device == "cpu":
+        return chosen
+    on_device = OnDevice(chosen, backend.torch_device(device))
+    if not isinstance(chosen, Dense | Inducing | Iterative):
+        raise ValueError(
+            f"solver={chosen.name!r} runs only on device='cpu'. "
+            "The dense, inducing and iterative solvers run on other devices."
+        )
+    return on_device
 
 
-def draws_for(n_draws: int, n_rows: int, solver: object = None) -> int:
+def draws_for(n_draws: int, n_rows: int) -> int:
     return min(int(n_draws), max(2, round(n_draws * (THIN_FROM / n_rows) ** 2)))
 
 
 def _automatic(setup: Setup, sample: Sample, columns: Sequence[Column], on_cpu: bool) -> Solver:
     """The cheapest exact solver if one is affordable. A fit may trade `Inducing` for `Experts`."""
-    n_rows = len(sample.y)
-    if n_rows <= _STRUCTURE_FROM:
+    n_rows, gaussian = len(sample.y), isinstance(setup.likelihood, Gaussian)
+    if n_rows <= ALWAYS_DENSE_UP_TO:
         return Dense()
-    dense = n_rows <= (
-        DENSE_UP_TO if isinstance(setup.likelihood, Gaussian) else LATENT_DENSE_UP_TO
-    )
+    dense = gaussian and n_rows <= DENSE_UP_TO
+
+    def bound(solver: Solver) -> Any:
+        return setup._replace(solver=solver).model(sample, columns).solver
+
     if on_cpu and not any(node.learns for node in setup.kernel.nodes()):
         with suppress(ValueError, ImportError):
-            series = setup._replace(solver=StateSpace()).model(sample, columns).solver
-            assert isinstance(series, StateSpace)
+            series = bound(StateSpace())
             size = series.n_states
             quick = size <= _FEW_STATES or n_rows * size**2 <= _FILTER_WORK
             if quick and n_rows > _ROWS_PER_STATE * size and (series.exact or not dense):
                 return StateSpace()
-    return Dense() if dense else Inducing()
-
-
-def _on_device(solver: Solver, device: str) -> Solver:
-    if not (isinstance(device, str) and re.fullmatch(r"torch|cuda(:\d{1,2})?", device)):
-        raise ValueError(f"device must be 'cpu', 'cuda', 'cuda:N' or 'torch', not {device!r}.")
-    if not isinstance(solver, Dense | Inducing | Iterative):
-        raise ValueError(
-            f"solver={solver.name!r} runs only on device='cpu'. "
-            "The dense, inducing and iterative solvers run on other devices."
-        )
-    backend.require("torch", "torch")
-    if not backend.has_device(device):
-        raise ValueError(f"device={device!r} was asked for, but PyTorch finds no such CUDA device.")
-    return OnDevice(solver, device)
+        with suppress(ValueError):
+            grid = bound(Grid(interpolate=False))
+            if grid.nodes or (grid.complete and gaussian and sample.noise_variance is None):
+                return Grid(interpolate=False)
+    if dense:
+        return Dense()
+    return Inducing(variant="fitc" if any(n.white for n in setup.kernel.nodes()) else "variational")

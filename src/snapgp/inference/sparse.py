@@ -18,7 +18,7 @@ from snapgp.inference.draws import amortized_posterior, antithetic
 from snapgp.inference.methods import METHODS, Estimate, Job
 from snapgp.inference.minibatch import stochastic_sites
 from snapgp.inference.options import generator
-from snapgp.inference.placement import SLACK, moved, place, settings_of, using
+from snapgp.inference.placement import SLACK, moved, place, precisions, settings_of, using
 from snapgp.inference.restarts import neighbours
 from snapgp.inference.solver_choice import THIN_FROM
 from snapgp.likelihoods.base import log_normal
@@ -40,11 +40,11 @@ _LOOSE = 0.01  # nats for each row, between the bound and the evidence
 _MAX_PLACINGS = 4
 _SEARCH_ROWS = 20_000
 _ROWS_PER_POINT = 20
+_TELLING = 0.3  # if sites are less precise, as those of a rare class are, it takes more rows
 _NATS_PER_ROW = 2e-3  # a step that gains less changes no prediction, so it is the last
 _CORRELATED = 0.1  # between the residuals of 1,000 pairs, this is three standard errors
 _COMPARED_ROWS = 2000
-_SETTLED = 30.0  # over the rows, since small errors of many sites add up
-_AFTER_MINIBATCHES = (0.0, 2.0, 2.0)  # nats from settled, as `LatentModel.tolerance`
+_AFTER_MINIBATCHES = 2.0  # nats from settled; their errors are independent, so they do not add up
 
 
 class _Found(NamedTuple):
@@ -92,11 +92,12 @@ def _search(job: Job) -> _Found:
     model, settings, sizes = job.model, settings_of(job.model), _sizes(job.model)
     record, count = Diagnostics(), 0
 
-    def climbed(placed: Model, theta: np.ndarray) -> tuple[Model, Peak]:
+    def climbed(placed: Model, at: Evaluation) -> tuple[Model, Peak]:
         size = _count(placed)
         n_rows = max(min(sizes.work / 10 / size**2, _SEARCH_ROWS), _ROWS_PER_POINT * size)
+        n_rows *= np.clip(_TELLING / precisions(at)[0], 1, 10)
         search = _some_rows(placed, int(n_rows))
-        return search, climb(search, job.weights, theta, record, near=_near(search))
+        return search, climb(search, job.weights, at.theta, record, near=_near(search))
 
     counted = settings.n_points or settings.optimize
     search = using(_some_rows(model, sizes.exact_rows // (3 if counted else 1)), Dense())
@@ -107,7 +108,7 @@ def _search(job: Job) -> _Found:
         return _Found(place(model, peak.evaluation, _limit(model)), search, peak, record)
     for _ in range(_MAX_PLACINGS):
         placed = place(model, peak.evaluation, most)
-        search, peak = climbed(placed, peak.evaluation.theta)
+        search, peak = climbed(placed, peak.evaluation)
         if _count(placed) <= 1.2 * count:
             break
         count = _count(placed)
@@ -115,7 +116,7 @@ def _search(job: Job) -> _Found:
         placed = place(model, peak.evaluation, _limit(model))
     for _ in range(2 * settings.optimize):
         placed = using(model, moved(search, peak.evaluation.theta))
-        search, peak = climbed(placed, peak.evaluation.theta)
+        search, peak = climbed(placed, peak.evaluation)
     return _Found(placed, search, peak, record)
 
 
@@ -168,8 +169,6 @@ def _evaluate(model: Model, theta: np.ndarray) -> Evaluation:
     if isinstance(model, LatentModel) and settings.batch_size:
         model.best = -math.inf, stochastic_sites(model, theta, settings.placed, settings.batch_size)
         model.tolerance = _AFTER_MINIBATCHES
-    elif isinstance(model, LatentModel) and len(model.y) > THIN_FROM:
-        model.tolerance = (0.0, _SETTLED / len(model.y), _SETTLED / len(model.y))
     return model.evaluate(theta).without_probe()
 
 

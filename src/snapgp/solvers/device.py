@@ -17,7 +17,7 @@ from snapgp.solvers.single import SinglePosterior
 @dataclass(frozen=True)
 class OnDevice(Solver):
     solver: Solver
-    device: str
+    device: str  # by PyTorch's name
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -26,7 +26,10 @@ class OnDevice(Solver):
     def bind(self, kernel: Kernel, mean: Mean, X: Array) -> Solver:
         """A model that was saved with a device opens without it."""
         bound = self.solver.bind(kernel, mean, X)
-        return replace(self, solver=bound) if backend.has_device(self.device) else bound
+        try:
+            return OnDevice(bound, backend.torch_device(self.device))
+        except (ImportError, ValueError):
+            return bound
 
     def subset(self, X: Array) -> np.ndarray | None:
         return self.solver.subset(X)

@@ -27,7 +27,7 @@ def probe(projection: Projection, posterior: InducingPosterior, with_information
     kernel, _, theta, Z, factor = features
     xp, covariance = namespace(Z), root.mT @ root
     coefficients = features.unwhiten(mean[None])[0]
-    among_points = kernel.cross(theta, Z, Z).derivatives
+    among_points = kernel.cross(theta, Z, 1.0 * Z).derivatives
     slopes = Z[:1, :0] if posterior.sites.slopes is None else posterior.sites.slopes
     slopes = xp.broadcast_to(slopes, (len(projection.X), slopes.shape[-1]))
     alphas, all_precisions = [], []

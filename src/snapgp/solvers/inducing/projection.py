@@ -34,7 +34,8 @@ class Features(NamedTuple):
 
     @classmethod
     def of(cls, kernel: Kernel, mean: Mean, theta: Array, Z: Array) -> "Features":
-        return cls(kernel, mean, theta, Z, lowrank.inducing_factor(kernel.matrix(theta, Z, Z)))
+        covariance = kernel.matrix(theta, Z, 1.0 * Z)  # a copy, so that no White term counts
+        return cls(kernel, mean, theta, Z, lowrank.inducing_factor(covariance))
 
     def __call__(self, X: Array) -> Array:
         basis = backend.constant(self.mean.basis(backend.to_numpy(X)), X)

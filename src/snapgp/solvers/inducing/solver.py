@@ -51,11 +51,16 @@ class Inducing(Solver):
 
     def bind(self, kernel: Kernel, mean: Mean, X: Array) -> Solver:
         """A fit sets `placed`, in model units. Until then the starting θ places the points."""
+        if self.variant != "fitc" and any(node.white for node in kernel.nodes()):
+            raise ValueError(
+                "Inducing points cannot explain a White kernel. Leave that part to the noise, or "
+                "use Inducing(variant='fitc')."
+            )
         if self.placed is not None:
             return self
-        space = Space(kernel.parameters)
-        rows = choose_rows(kernel, space.expand(space.start), X, self.n_points or _UNPLACED_POINTS)
-        return replace(self, placed=X[rows])
+        space, most = Space(kernel.parameters), self.n_points or _UNPLACED_POINTS
+        X = X[:: 1 + len(X) // (8 * most)]
+        return replace(self, placed=X[choose_rows(kernel, space.expand(space.start), X, most)])
 
     def subset(self, X: Array) -> np.ndarray | None:
         return super().subset(X) if len(X) > 10 * len(self.placed) else None
