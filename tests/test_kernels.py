@@ -22,8 +22,10 @@ EXAMPLES = [
     k.Additive(k.Matern32()),
     k.Warped(k.SE() * k.Periodic().on(0) + k.White()),
     k.Linear() * (k.Matern52() + k.Cosine()) * k.Exponential(),
+    *(k.Coregion(), k.Coregion(rank=1), k.Factor()),
+    k.Coregionalised([k.SE(), k.Matern32()], [k.Coregion(), k.Factor()]),  # stays last
 ]
-DISCRETE = (k.Categorical, k.KMer)
+DISCRETE = (k.Categorical, k.KMer, k.Coregion, k.Factor)
 
 
 def bound(kernel, width, rng):
@@ -34,6 +36,9 @@ def bound(kernel, width, rng):
     if isinstance(kernel, k.KMer):
         X = np.array([["".join(rng.choice(list("ACGT"), 2 + i))] for i in range(14)])
     X[1] = X[0]
+    if isinstance(kernel, k.Coregion | k.Factor | k.Coregionalised):
+        inputs = X[:, : width * isinstance(kernel, k.Coregionalised)]
+        X = pd.DataFrame(inputs).assign(output=list("aabcdabcdabcda"))
     model = model_of(X, rng.standard_normal(14), kernel)
     theta = model.space.expand(model.space.center)[: model.kernel.size]
     return model.kernel, theta + 0.4 * rng.standard_normal(len(theta)), model.X
@@ -76,7 +81,8 @@ class TestContract:
         rng = np.random.default_rng(0)
         kernel, theta, X = bound(kernel, width, rng)
         v, weight, tangent = rng.standard_normal(14), rng.standard_normal((14, 14)), np.sin(3 * X)
-        origin, B = np.zeros(width), rng.uniform(-0.6, 0.6, X.shape)
+        origin, B = np.zeros(X.shape[1]), rng.uniform(-0.6, 0.6, X.shape)
+        B[:, width:] = X[:, width:]  # the codes of outputs
 
         def moved(shift):
             rows = X + shift * tangent
@@ -155,7 +161,9 @@ def test_neural_kernels_match_a_wide_network():
     np.testing.assert_allclose(2 * values(k.NTK(1, 1, 1), X), tangent, atol=0.04)
 
 
-@pytest.mark.parametrize("kernel", [e for e in EXAMPLES if not isinstance(e, DISCRETE)], ids=repr)
+@pytest.mark.parametrize(
+    "kernel", [e for e in EXAMPLES[:-1] if not isinstance(e, DISCRETE)], ids=repr
+)
 def test_the_amortized_fit_works_on_every_expression(kernel, tmp_path):
     rng = np.random.default_rng(0)
     X = rng.random((50, 2))
