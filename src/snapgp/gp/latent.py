@@ -51,7 +51,9 @@ class LatentModel(Model):
     observed: Observations
     latents: Sequence[Latent]
     rule: Rule
-    tolerance: Any = None  # in nats, of the sites at each step; by default from their number
+    tolerance: float | None = (
+        None  # in nats, of the sites at each step; by default from their number
+    )
     best: tuple[float, Natural] | None = field(
         default=None, init=False
     )  # whose sites start the rule
@@ -123,7 +125,7 @@ class LatentModel(Model):
 
         start = self.best[1] if self.best else _first_sites(observed)
         tolerance = _tolerance(start.shift.size) * (20 if draw else 1)
-        tolerance = tolerance if draw or self.tolerance is None else np.max(self.tolerance)
+        tolerance = tolerance if draw or self.tolerance is None else self.tolerance
         state = settle(self.rule, observed, condition, start, tolerance)
         if self.best and not state.distance < _UNSETTLED:  # far from the best θ, its sites mislead
             afresh = settle(self.rule, observed, condition, _first_sites(observed), tolerance)

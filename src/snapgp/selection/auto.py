@@ -21,6 +21,7 @@ from snapgp.tables import Sample, Schema
 
 _MIN_ROWS = 10  # fewer say too little to choose by
 _MAX_ROWS, _SUBSET_ROWS = 2000, 1200
+_STRETCH = 15
 _DOMINANT = 0.3  # the suspects' share of the squared residuals
 _SPOILT = 0.25  # nats a row that the others lose
 
@@ -35,23 +36,27 @@ def search(
         return [fit_setup(setup, sample, schema, options, diagnostics)]
     weights = resolve(options.inference)[1].weights
     exact = options._replace(solver="dense", device="cpu")
-    state = Search(_searched_rows(sample), schema, exact, weights, diagnostics)
+    state = Search(sample, schema, exact, weights, diagnostics)
+    if len(sample.y) > _MAX_ROWS:
+        state = replace(state, sample=_some_rows(sample), whole=sample)
     chosen = _explore(state)
     if robust := _despite_wild_rows(state):
         chosen = [(robust, 1.0)]
     if options.solver not in ("auto", "dense"):
         chosen = [(_solvable([chosen[0][0], *state.ranked()], sample, schema, options), 1.0)]
-    elif len(state.sample.y) < len(sample.y):
+    elif state.whole:
         chosen = [(chosen[0][0], 1.0)]
     starts = [Component(c.setup, c.model, c.mode, c.mode[None], [], w) for c, w in chosen]
     return refit(starts, sample, schema, options, diagnostics)
 
 
-def _searched_rows(sample: Sample) -> Sample:
-    """Of many rows, a random few, with any whose value is far from the rest."""
-    if len(sample.y) <= _MAX_ROWS:
-        return sample
-    order = np.random.default_rng(0).permutation(len(sample.y))
+def _some_rows(sample: Sample) -> Sample:
+    """Random rows, or random stretches of a series, and the values furthest from the rest."""
+    n_rows, rng = len(sample.y), np.random.default_rng(0)
+    order = rng.permutation(n_rows)
+    if sample.X.shape[1] == 1:
+        stretches = rng.permutation(n_rows // _STRETCH)[:, None] * _STRETCH + np.arange(_STRETCH)
+        order = sample.X[:, 0].argsort()[stretches.ravel()]
     far = np.flatnonzero(far_out(sample.y))
     widest = far[np.argsort(-abs(sample.y[far] - np.median(sample.y)))[:3]]
     return sample.take(np.union1d(order[:_SUBSET_ROWS], widest))

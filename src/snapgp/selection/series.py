@@ -32,7 +32,7 @@ def explore(search: Search) -> np.ndarray | None:
         period = _next_period(search, tried)
         if period is None:
             break
-        season = Periodic(period) * SE(np.ptp(search.sample.X))
+        season = Periodic(period) * _smooth(search)(np.ptp(search.sample.X))
         candidate = _attempt(search, [*seasons, season], best if seasons else None)
         tried.append(period)
         if candidate.log_evidence > best.log_evidence + _CLEAR:
@@ -44,23 +44,33 @@ def explore(search: Search) -> np.ndarray | None:
     if warp := promising_warp(search):
         search.attempt(best.setup.kernel, warp, best)
     best = search.best()
-    for trend in (Linear(), Polynomial(2)):
+    for trend in (Linear(), Polynomial(2))[: 1 if search.whole else 2]:
         search.attempt(best.setup.kernel + trend, best.setup.warp, best)
     best = search.best()
-    search.attempt(best.setup.kernel + SE(np.ptp(search.sample.X) / 10), best.setup.warp, best)
+    search.attempt(
+        best.setup.kernel + _smooth(search)(np.ptp(search.sample.X) / 10), best.setup.warp, best
+    )
     return special.softmax([candidate.log_evidence for candidate in search.candidates])
+
+
+def _smooth(search: Search) -> type[SE | Matern32]:
+    """A long series is fitted by a Kalman filter, in which a Matérn kernel has far fewer states."""
+    return Matern32 if search.whole else SE
 
 
 def _attempt(search: Search, seasons: list[Kernel], parent: Candidate | None) -> Candidate:
     """A slow trend, short-lived irregularities, and the seasons."""
     x = search.sample.X
     irregular = Matern32(np.ptp(x) / len(np.unique(x)) ** 0.7)
-    return search.attempt(Sum.of(SE(), irregular, *seasons), search.best().setup.warp, parent)
+    return search.attempt(
+        Sum.of(_smooth(search)(), irregular, *seasons), search.best().setup.warp, parent
+    )
 
 
 def _next_period(search: Search, tried: list[float]) -> float | None:
     """The strongest peak of the spectrum that is no harmonic or sideband of an earlier one."""
-    x, y = search.sample.X[:, 0], search.sample.y
+    rows = search.whole or search.sample
+    x, y = rows.X[:, 0], rows.y
     span = np.ptp(x)
     for frequency, _, prominence in spectral_peaks(x, y, harmonics=True).T:
         if prominence < _PROMINENCE:

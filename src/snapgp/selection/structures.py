@@ -35,6 +35,7 @@ class Search:
     weights: Weights
     diagnostics: Diagnostics
     candidates: list[Candidate] = field(default_factory=list)
+    whole: Sample | None = None  # if `sample` is only some of the rows
 
     def attempt(self, kernel: Kernel, warp: Warp, parent: Candidate | None = None) -> Candidate:
         setup = self.options.setup(kernel, self.sample, self.schema, warp)

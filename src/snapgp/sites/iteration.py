@@ -29,9 +29,14 @@ def settle(
     def attempt(sites: Natural) -> Settled:
         conditioned = condition(sites)
         at = rule.assess(observed, sites, [posterior for posterior, _ in conditioned])
-        change = _standardised(np.subtract(at.proposal, sites), at)
+        change = np.subtract(at.proposal, sites)
+        each = _standardised(change, at)
+        together = (change[0] - at.mean * change[1]).sum(
+            axis=-1
+        )  # pulls on the common level add up
         with np.errstate(over="ignore"):
-            return Settled(sites, conditioned, at, 0.5 * change @ change)
+            level = (together**2 / (1.0 + sites.precision.sum(axis=-1))).sum()
+            return Settled(sites, conditioned, at, 0.5 * (each @ each + level))
 
     state, step, history = attempt(sites), rule.step, list[tuple[np.ndarray, np.ndarray]]()
     nearest, idle = state, 0
