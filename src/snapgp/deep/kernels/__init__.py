@@ -1,0 +1,1 @@
+"""Kernels with weights, which are trained before the hyperparameters are inferred."""
