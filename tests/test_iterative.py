@@ -69,7 +69,7 @@ def test_iterative_evidence_gradient_and_predictions(kernel):
     assert covariance.diagonal() == pytest.approx(variance)
     assert np.linalg.eigvalsh(covariance).min() > -1e-10
     ratios = ours.posterior.leave_one_out()[1] / exact.posterior.leave_one_out()[1]
-    assert np.median(abs(ratios - 1)) < 0.15
+    assert np.median(abs(ratios - 1)) < 0.04
 
 
 def test_iterative_on_pytorch_with_uninformative_sites():

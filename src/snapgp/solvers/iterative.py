@@ -25,6 +25,7 @@ from snapgp.solvers.stencil import Direct
 # needs more than a factorisation does.
 _NUGGETS = (1e-11, 1e-9, 1e-7, 1e-5)
 _PATIENCE = 300  # iterations
+_LEFT_OUT_PROBES = 512
 _TIGHT = 1e-8  # a tolerance for gradients and samples, whose errors go with its root
 _UNINFORMATIVE = 1e6  # noise over prior variance, past which K⁻¹ has lost the function's variance
 
@@ -126,7 +127,14 @@ class IterativePosterior(SinglePosterior):
         return self.preconditioner.inverse_diagonal()
 
     def leave_one_out(self) -> tuple[Array, Array]:
-        return self.sites.values - self.alpha / self.precisions, 1.0 / self.precisions
+        """Random probes refine the precisions, but not for a site rule, which asks every sweep."""
+        precisions = self.precisions
+        if self.sites.slopes is not None or self.noise.min() == self.noise.max():
+            z = self.preconditioner.sample(_LEFT_OUT_PROBES, np.random.default_rng(0))
+            probes = self.preconditioner.solve(z)
+            errors = self._solve(z, 1e-5 * len(precisions)).x - probes
+            precisions = abs(precisions + (errors * probes).mean(axis=0))
+        return self.sites.values - self.alpha / precisions, 1.0 / precisions
 
     def fitted(self) -> tuple[Array, Array]:
         mean = self.sites.values - self.noise * self.alpha
