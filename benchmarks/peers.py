@@ -74,7 +74,7 @@ def botorch(X, y):
 
     model = SingleTaskGP(torch.from_numpy(X), torch.from_numpy(y[:, None]))
     fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
-    return lambda Z: _moments(model, Z, "")
+    return lambda Z: moments(model, Z, "")
 
 
 def botorch_nuts(X, y):
@@ -84,10 +84,10 @@ def botorch_nuts(X, y):
 
     model = FullyBayesianSingleTaskGP(torch.from_numpy(X), torch.from_numpy(y[:, None]))
     fit_fully_bayesian_model_nuts(model, disable_progbar=True)
-    return lambda Z: _moments(model, Z, "mixture_")
+    return lambda Z: moments(model, Z, "mixture_")
 
 
-def _moments(model, Z, prefix):
+def moments(model, Z, prefix):
     import torch
 
     with torch.no_grad():
