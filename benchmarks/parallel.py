@@ -113,8 +113,8 @@ def growth(options):
 
     results, predict = {}, partial(ours, solver="experts")
     for rows in (300, options.rows or 20_000, 10 * (options.rows or 20_000)):
-        X, y = make_friedman1(rows + 1000, 8, noise=1.0, random_state=0)
-        data = Split(X[:rows], y[:rows], X[rows:], y[rows:])
+        train, test = (make_friedman1(n, 8, noise=1.0, random_state=n) for n in (rows, 1000))
+        data = Split(*train, *test)
         results[rows] = scored(predict, data) | {"MB": peak_megabytes(partial(predict, data))}
     show("Experts: fit and prediction", pd.DataFrame(results).T[1:])  # the first loads the code
 

@@ -40,7 +40,8 @@ def test_the_core_gives_solves_the_evidence_and_traces():
     root, y = rng.standard_normal((80, 80)) / 9, rng.standard_normal(80)
     K = root @ root.T + 0.5 * np.eye(80)
     found = conjugate.estimate(lambda rows: rows @ K, Identity(80), y, 400)
-    assert found.alpha == pytest.approx(np.linalg.solve(K, y), abs=2e-3)
+    assert found.alpha == pytest.approx(np.linalg.solve(K, y - found.residual))
+    assert abs(found.residual).max() < 0.02
     assert found.log_evidence == pytest.approx(stats.multivariate_normal(cov=K).logpdf(y), abs=0.5)
     assert np.vecdot(found.solved, found.probes).mean() == pytest.approx(
         np.linalg.inv(K).trace(), 0.02
@@ -149,7 +150,11 @@ def test_experts_blend_without_steps_and_sample_what_they_predict():
 
 
 @pytest.mark.parametrize("solver", [WEAK, Experts(100)], ids=str)
-def test_sites_of_a_classifier(solver):
+@pytest.mark.parametrize("rule", ["ep", "laplace", "variational"])
+def test_sites_of_a_classifier(solver, rule):
     X, y, new, _ = problem(260, 2, noise=0.3)
-    ours, dense = (GPClassifier(solver=s, inference="map").fit(X, y > 0) for s in (solver, "dense"))
+    ours, dense = (
+        GPClassifier(solver=s, inference="map", approximation=rule).fit(X, y > 0)
+        for s in (solver, "dense")
+    )
     assert abs(ours.predict_proba(new) - dense.predict_proba(new)).mean() < 0.04

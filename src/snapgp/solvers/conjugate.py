@@ -15,8 +15,8 @@ from snapgp.backend import Array, namespace
 Product: TypeAlias = Callable[[Array], Array]  # from rows v to rows Kv
 
 _MAX_ITERATIONS = 5000
-_DATA_ERROR = 1e-6  # left in yᵀK⁻¹y
-_PROBE_ERROR = 1e-2  # left in zᵀK⁻¹z, which is about N
+_DATA_ERROR = 1e-3  # left in yᵀK⁻¹y
+_PROBE_ERROR = 0.1  # left in zᵀK⁻¹z, which is about N
 
 
 class Preconditioner(Protocol):
@@ -46,7 +46,8 @@ class Estimate(NamedTuple):
     With `solved - probes` for `solved` that is tr(K⁻¹A) - tr(P⁻¹A), which has far less variance.
     """
 
-    alpha: Array  # K⁻¹y
+    alpha: Array  # K⁻¹y, as nearly as the evidence needs
+    residual: Array  # y - Kα
     misfit: Array  # yᵀK⁻¹y
     log_evidence: Array  # of y under N(0, K)
     solved: Array  # K⁻¹z, for random z with covariance P
@@ -113,7 +114,7 @@ def estimate(
     excess = float(np.mean([_log_quadrature(steps) for steps in history[1:]]))
     constant = len(y) * np.log(2 * np.pi)
     log_evidence = -0.5 * (misfit + preconditioner.log_determinant + excess + constant)
-    return Estimate(x[0], misfit, log_evidence, x[1:], preconditioner.solve(z))
+    return Estimate(x[0], residuals[0], misfit, log_evidence, x[1:], preconditioner.solve(z))
 
 
 def _log_quadrature(history: list[tuple[float, float]]) -> float:

@@ -26,7 +26,7 @@ from snapgp.solvers.stencil import Direct
 _NUGGETS = (1e-11, 1e-9, 1e-7, 1e-5)
 _PATIENCE = 300  # iterations
 _LEFT_OUT_PROBES = 512
-_TIGHT = 1e-8  # a tolerance for gradients and samples, whose errors go with its root
+_TIGHT = 1e-8  # a tolerance for means, gradients and samples, whose errors go with its root
 _UNINFORMATIVE = 1e6  # noise over prior variance, past which K⁻¹ has lost the function's variance
 
 
@@ -87,8 +87,13 @@ class IterativePosterior(SinglePosterior):
     prior: Tiled
     noise: Array
     preconditioner: Vecchia
-    alpha: Array
+    found: conjugate.Estimate
     tolerance: float
+
+    @cached_property
+    def alpha(self) -> Array:
+        """K⁻¹y, more exactly than the search for θ needs it."""
+        return self.found.alpha + self._solve(self.found.residual[None], _TIGHT).x[0]
 
     @property
     def jitter(self) -> Array:
@@ -205,17 +210,17 @@ class Iterative(Solver):
         found = conjugate.estimate(
             partial(prior.product, noise), near, sites.values, self.n_probes, _PATIENCE
         )
-        known = (sites, found.log_evidence, found.misfit, prior, noise, near, found.alpha)
+        known = (sites, found.log_evidence, found.misfit, prior, noise, near, found)
         posterior = IterativePosterior(
             prior.kernel, prior.prior_mean, prior.theta, prior.X, *known, self.tolerance
         )
-        return posterior, partial(_probe, posterior, found)
+        return posterior, partial(_probe, posterior)
 
 
-def _probe(posterior: IterativePosterior, found: conjugate.Estimate, information: bool) -> Probe:
+def _probe(posterior: IterativePosterior, information: bool) -> Probe:
     """Traces with P⁻¹ are exact, and only those with K⁻¹ - P⁻¹ are estimated."""
-    prior, near, alpha = posterior.prior, posterior.preconditioner, posterior.alpha
-    xp, correction = namespace(alpha), near.correction()
+    prior, near, found = posterior.prior, posterior.preconditioner, posterior.found
+    xp, alpha, correction = namespace(found.alpha), found.alpha, near.correction()
     errors = (found.solved - found.probes) / (2 * len(found.probes))
     left = xp.concat([-correction, errors, found.probes])
     right = xp.concat([correction, found.probes, errors])
