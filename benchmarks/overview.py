@@ -1,7 +1,7 @@
 """Every feature through every interface, small and large, beside the fastest of its peers.
 
 The inputs are synthetic and serve no other benchmark, so nothing was tuned to them. Times are CPU
-seconds for the whole job. The error is the RMSE against held-out values unless a case says otherwise.
+seconds for the whole job. The error is the test RMSE unless a case says otherwise.
 """
 
 import argparse
@@ -96,10 +96,16 @@ def botorch(size):
 
     def ours(X, y):
         model = SnapGP(torch.from_numpy(X), torch.from_numpy(y[:, None]))
-        return lambda Z: peers.moments(model, Z, "mixture_")
+        return lambda Z: peers.moments(model, Z[:, None], "mixture_")
+
+    def theirs(X, y):
+        predict = peers.botorch(X, y)
+        return lambda Z: predict(
+            Z[:, None]
+        )  # a batch of single rows, as an acquisition function asks
 
     data = table(size)
-    return {"snapgp": regression(data, ours), "BoTorch": regression(data, peers.botorch)}
+    return {"snapgp": regression(data, ours), "BoTorch": regression(data, theirs)}
 
 
 @case("Posterior, against point estimates", "scikit-optimize adapter", 50, 500)
@@ -196,16 +202,16 @@ def state_space(size):
     }
 
 
+def beside_svgp(data, model):
+    peer = partial(
+        sparse_peers.curve, sparse_peers.SVGP, data, 256, epochs=max(3, 120_000 // len(data.y))
+    )
+    return {"snapgp": regression(data, estimator(model)), "GPyTorch SVGP": lambda: peer()[-1][2]}
+
+
 @case("Inducing points", "estimator", 6_000, 60_000)
 def many_rows(size, solver="inducing"):
-    data = table(size)
-    epochs = max(3, 120_000 // size)
-    return {
-        "snapgp": regression(data, estimator(GPRegressor(solver=solver))),
-        "GPyTorch SVGP": lambda: sparse_peers.curve(sparse_peers.SVGP, data, 256, epochs=epochs)[
-            -1
-        ][2],
-    }
+    return beside_svgp(table(size), GPRegressor(solver=solver))
 
 
 case("Experts", "estimator", 6_000, 60_000)(partial(many_rows, solver="experts"))
@@ -220,27 +226,32 @@ def iterative(size):
     }
 
 
-def on_a_plane(X, solver, peer):
+def on_a_plane(X):
     def height(X):
         return np.cos(11 * np.hypot(X[:, 0] - 0.3, X[:, 1])) * (1 + X[:, 0])
 
     new = structure.scattered(500)
-    data = Split(
+    return Split(
         X, height(X) + 0.2 * np.random.default_rng(0).standard_normal(len(X)), new, height(new)
     )
-    models = {"snapgp": GPRegressor("se", "map", solver=solver), "GPyTorch": peer}
-    return {name: regression(data, estimator(model)) for name, model in models.items()}
 
 
 @case("Grid", "estimator", 900, 3_600)
 def grid(size):
     side = round(size**0.5)
-    return on_a_plane(structure.mesh(side), "grid", structure.GPyTorch(side, True, 20))
+    models = {
+        "snapgp": GPRegressor("se", "map", solver="grid"),
+        "GPyTorch": structure.GPyTorch(side, True, 20),
+    }
+    return {
+        name: regression(on_a_plane(structure.mesh(side)), estimator(m))
+        for name, m in models.items()
+    }
 
 
-@case("Basis functions", "estimator", 1_000, 10_000)
+@case("Basis", "estimator", 3_000, 30_000)
 def basis(size):
-    return on_a_plane(structure.scattered(size), "basis", structure.GPyTorch(30, False, 20))
+    return beside_svgp(on_a_plane(structure.scattered(size)), GPRegressor("se", solver="basis"))
 
 
 @case("fit_many, sets of 40 rows", "function", 10, 200)
