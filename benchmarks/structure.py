@@ -14,18 +14,23 @@ from snapgp.kernels import Matern32, Matern52, Periodic
 SIZES = (100_000, 1_000_000)
 
 
-def celerite(t, log_parameters):
+def celerite(t, log_parameters, eps=1e-3):
+    """Its Matérn 3/2 kernel is the limit of a small `eps`."""
     from celerite2 import GaussianProcess, terms
 
     std, lengthscale, noise = np.exp(log_parameters)
-    term = terms.Matern32Term(sigma=std, rho=lengthscale, eps=1e-3 / lengthscale)
+    term = terms.Matern32Term(sigma=std, rho=lengthscale, eps=eps / lengthscale)
     return GaussianProcess(term, t=t, diag=noise**2, check_sorted=False, quiet=True)
 
 
 def celerite_fit(t, y):
-    """It starts within a factor of a few of the answer, which snapgp is not told."""
+    """It starts near the answer, and with the steps that needed the fewest calls in a trial."""
     start = np.log([y.std(), 20.0, 0.5 * y.std()])
-    return minimize(lambda p: -celerite(t, p).log_likelihood(y), start, method="L-BFGS-B")
+
+    def loss(log_parameters):
+        return -celerite(t, log_parameters, 1e-2).log_likelihood(y) / len(y)
+
+    return minimize(loss, start, method="L-BFGS-B", options={"eps": 1e-6})
 
 
 def make_series(n_rows, kind="Matérn"):
@@ -54,13 +59,14 @@ def series(options):
         peer, peer_seconds = cpu_timed(lambda t=t, y=y: celerite_fit(t, y))
         mode = gp.hyperparameters_.mode
         ours = mode["signal_variance"] ** 0.5, mode["lengthscale"][0], mode["noise_variance"] ** 0.5
+        evidence = [celerite(t, p).log_likelihood(y) for p in (np.log(ours), peer.x)]
         table[kind, n_rows] = {
             "snapgp s": seconds,
             "probes": gp.diagnostics_.n_probes,
             "celerite2 s": peer_seconds,
             "calls": peer.nfev,
             "speed-up": peer_seconds / seconds,
-            "evidence, ours less theirs": celerite(t, np.log(ours)).log_likelihood(y) + peer.fun,
+            "evidence, ours less theirs": evidence[0] - evidence[1],
             "bayes s": cpu_timed(lambda t=t, y=y: fit_series(t, y, "bayes"))[1],
         }
     show("Point estimate of a Matérn 3/2 series", pd.DataFrame(table).T)

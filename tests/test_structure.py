@@ -112,6 +112,11 @@ def test_space_and_time_also_at_new_stations(kernel):
     assert_dense(model_of(stations(), observe(stations()), kernel, solver="state-space"), 1e-7)
 
 
+def test_too_many_harmonics_are_not_called_exact():
+    model = model_of(times(), observe(times()), Periodic(1.0, 0.05), solver="state-space")
+    assert not model.solver.exact
+
+
 def test_the_time_column_is_found():
     X = stations()[:, ::-1]
     assert model_of(X, observe(X), SE(), solver="state-space").solver.form.terms.time == 2
@@ -342,7 +347,7 @@ def test_noise_for_each_row_in_low_rank(solver):
         (StateSpace(), Matern52(), 2, "that column alone"),
         (StateSpace(), SE(), 2, "distinct values"),
         (StateSpace(time=3), SE(), 1, "position"),
-        (StateSpace(), Periodic(0.1) * Periodic(0.3) * SE(), 1, "states"),
+        (StateSpace(), Periodic(0.1, 0.5) * Periodic(0.3) * SE(), 1, "states"),
         (Basis(), Periodic(), 1, "not Periodic"),
         (Basis(), SE() * Matern32(), 1, "same column"),
         (Basis(), SE(), 4, "up to 3 columns"),

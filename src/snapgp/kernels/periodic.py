@@ -76,7 +76,8 @@ class Periodic(Kernel):
         period, lengthscale, std = np.exp(theta)
         waves = _HARMONICS > 0
         shares = (1 + waves) * special.ive(_HARMONICS, max(lengthscale, 1e-3) ** -2)
-        return Modes(2j * math.pi / period * _HARMONICS, std**2 * shares[:, None], waves)
+        rates = 2j * math.pi / period * _HARMONICS
+        return Modes(rates, std**2 * shares[:, None], waves, exact=shares.sum() > 1 - 1e-8)
 
     def _circles(self, theta: Array, X: Array) -> Array:
         xp = namespace(X)

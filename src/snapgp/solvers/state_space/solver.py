@@ -11,6 +11,7 @@ from snapgp import backend
 from snapgp.kernels import Kernel
 from snapgp.kernels.base import STEP, steps
 from snapgp.means import Mean
+from snapgp.parameters import Space
 from snapgp.solvers.base import Conditioned, Probe, Sites, Solver
 from snapgp.solvers.state_space.form import Form
 from snapgp.solvers.state_space.posterior import StateSpacePosterior, sort, unsort
@@ -38,7 +39,7 @@ class StateSpace(Solver):
     """`time` is the position of the time column; by default, the one with the smallest state."""
 
     time: int | None = None
-    form: Any = field(default=None, init=False, compare=False, repr=False)  # at a typical θ
+    form: Any = field(default=None, init=False, compare=False, repr=False)  # at the stated θ
     order: Any = field(default=None, init=False, compare=False, repr=False)
 
     name = "state-space"
@@ -54,14 +55,15 @@ class StateSpace(Solver):
         return all(modes.exact for modes in self.form.modes)
 
     def bind(self, kernel: Kernel, mean: Mean, X: np.ndarray) -> "StateSpace":
-        width, forms, refusals = X.shape[1], [], []
+        width, space, forms, refusals = X.shape[1], Space(kernel.parameters), [], []
+        theta = space.expand(space.stated())
         if self.time not in (None, *range(width)):
             raise ValueError(
                 f"time must be the position of one of {width} columns, not {self.time!r}."
             )
         for time in range(width) if self.time is None else [self.time]:
             try:
-                forms.append(Form(Terms.of(kernel, X, time), mean, np.zeros(kernel.size), width))
+                forms.append(Form(Terms.of(kernel, X, time), mean, theta, width))
             except ValueError as refusal:
                 refusals.append(refusal)
         if not forms:
