@@ -222,6 +222,11 @@ def test_aligned_names_and_labels_may_hold_spaces(read):
     }
 
 
+def test_long_preambles(read):
+    assert read("# a note; one of many\n" * 900 + "x,y\n" + ROWS) == PLAIN
+    assert read("setting: on\n" * 900 + "x,y\n" + ROWS, header=901) == PLAIN
+
+
 def test_headers_of_numbers(read):
     assert list(read("400,410,y\n1,2,3\n4,5,6\n7,8,9\n")) == ["400", "410", "y"]
     assert list(read("2019,2020\n" + ROWS, "2020")) == ["2019", "2020"]

@@ -116,7 +116,8 @@ def _target(table: Table, column: int, as_labels: bool, regression: bool) -> pl.
 
 def _input(table: Table, column: int, optional: bool) -> pl.Series | None:
     kind, name = table.kind(column), table.columns[column]
-    values = table.values(column, "category" if kind == "empty" else kind)
+    parsed = kind in ("number", "date")
+    values = table.values(column, kind) if parsed else table.text(column).replace("", None)
     if kind == "empty":
         reason = "it is empty"
     elif optional and 2 * values.null_count() > len(values):

@@ -4,7 +4,6 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
-from functools import partial
 from importlib import resources
 from typing import Any
 
@@ -63,33 +62,31 @@ def _figures(model: Any, summary: Summary) -> dict[str, Any]:
     target, kinds = summary["target"], summary["kinds"]
     varying = [name for name in kinds if kinds[name] != "constant"] if len(kinds) > 1 else []
     effects = {
-        name: _drawn(partial(plots.effect, model, name, target=target))
-        for name in varying[:_MAX_EFFECTS]
+        name: _drawn(plots.effect, model, name, target=target) for name in varying[:_MAX_EFFECTS]
     }
     limits = [ax.get_ylim() for ax in effects.values()]
     for ax in effects.values():  # on one scale, a flat effect looks flat
         ax.set_ylim(min(limits)[0], max(high for _, high in limits))
-    fit, entries = (
-        partial(plots.fit, model, target=target),
-        min(len(summary["hyperparameters"]), 24),
-    )
+    fit = _drawn(plots.fit, model, target=target)
+    entries = min(len(summary["hyperparameters"]), 24)
     return {
-        "fit": _encoded(_drawn(fit)),
-        "wide_fit": _encoded(_drawn(fit, (10, 3.8))) if len(kinds) == 1 else None,
+        "fit": _encoded(fit),
+        "wide_fit": _encoded(fit, (10, 3.8)) if len(kinds) == 1 else None,
         "effects": {name: _encoded(ax) for name, ax in effects.items()},
-        "calibration": _encoded(_drawn(partial(plots.calibration, model))),
-        "residuals": _encoded(_drawn(partial(plots.residuals, model, target=target))),
+        "calibration": _encoded(_drawn(plots.calibration, model)),
+        "residuals": _encoded(_drawn(plots.residuals, model, target=target)),
         "hyperparameters": _encoded(
-            _drawn(partial(plots.hyperparameters, model), (4.4, 0.8 + 0.2 * entries))
+            _drawn(plots.hyperparameters, model), (4.4, 0.8 + 0.2 * entries)
         ),
     }
 
 
-def _drawn(draw: Callable[..., Any], size: tuple[float, float] = (3.8, 3.1)) -> Any:
-    return draw(ax=Figure(figsize=size, layout="constrained").subplots())
+def _drawn(draw: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+    return draw(*arguments, ax=Figure(layout="constrained").subplots(), **named)
 
 
-def _encoded(ax: Any) -> str:
+def _encoded(ax: Any, inches: tuple[float, float] = (3.8, 3.1)) -> str:
     """As an image, in which nothing can run."""
+    ax.figure.set_size_inches(inches)
     ax.figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -16,6 +16,7 @@ from snapgp.tables.values import printable
 
 Summary = dict[str, Any]
 
+_ROBUST = "StudentT"
 _FEW_ROWS = 10
 _SURPRISE = 0.005  # the chance below which a coverage is called wrong
 _MAX_COLUMNS = 20
@@ -45,14 +46,15 @@ def of(model: Any, data: Dataset, table: Table) -> Summary:
 
 
 def _regression(model: Any, data: Dataset) -> Summary:
-    y, loo, some = data.y.to_numpy(), model.loo(), data.X.gather_every(len(data.y) // 64 + 1)
-    tame = np.delete(np.arange(len(y)), model.diagnostics_.outliers)
+    y, loo, some = data.y.to_numpy(), model.loo(), data.X.gather_every(len(data.y) // 256 + 1)
+    discounted = model.diagnostics_.outliers if model.diagnostics_.likelihood == _ROBUST else []
+    tame = np.delete(np.arange(len(y)), discounted)
     errors, spread = (loo.mean - y)[tame], y[tame].var()
     observed, latent = (
         model.predict(some, True, include_noise=noisy)[1] for noisy in (True, False)
     )
     return {
-        "noise_sd": float(np.median(observed**2 - latent**2).clip(0) ** 0.5),
+        "noise_sd": float(np.mean(observed**2 - latent**2).clip(0) ** 0.5),
         "loo_rmse": float(np.mean(errors**2) ** 0.5),
         "loo_r2": float(1 - np.mean(errors**2) / spread) if np.ptp(y[tame]) else math.nan,
         "loo_coverage_95": float(np.mean(abs(model.loo_cdf()[tame] - 0.5) <= 0.475)),
@@ -140,12 +142,10 @@ def cautions(summary: Summary) -> list[str]:
     if useless:
         found.append("The model does little better than a guess that ignores the columns.")
     if lines := summary["outlier_lines"]:
-        robust = summary["likelihood"] == "StudentT"
-        found.append(
-            f"Check the wild values on {listing('line', np.array(sorted(lines)))}, which the "
-            "figures above leave out. "
-            + ("The fit discounts them." if robust else "--likelihood student-t discounts them.")
-        )
+        advice = "If they are mistakes, --likelihood student-t discounts them."
+        if summary["likelihood"] == _ROBUST:
+            advice = "The fit discounts them, and the figures above leave them out."
+        found.append(f"Check the wild values on {listing('line', np.sort(lines))}. {advice}")
     return [*found, *["The fit did not converge."] * (not summary["converged"])]
 
 
@@ -189,7 +189,9 @@ def _baseline(summary: Summary) -> float:
 
 
 def _percent(share: float) -> str:
-    return f"{min(share, 0.999):.1%}" if 0.99 < share < 1 else f"{share:.0%}"
+    if 0.999 < share < 1:
+        return "over 99.9%"
+    return f"{share:.1%}" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def _number(value: float) -> str:

@@ -29,11 +29,10 @@ _GROUPED = r"^[+-]?([1-9]\d{{0,2}}([{group}' ]\d{{3}})+|\d*)([{mark}]\d*)?([eE][
 _DAYS = [
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%Y/%m", "%m/%Y", "%m-%Y"),
     *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y", "%B %Y", "%B-%Y", "%B-%y"),
-    *("%d.%m.%Y", "%d.%m.%y"),
 ]
 _ORDERS = {
-    "day-first": ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y"],
-    "month-first": ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y"],
+    "day-first": [sign.join(("%d", "%m", year)) for sign in "/-." for year in ("%Y", "%y")],
+    "month-first": [sign.join(("%m", "%d", year)) for sign in "/-." for year in ("%Y", "%y")],
 }
 _CLOCKS = [
     *(gap + "%H:%M" + rest for gap in " T" for rest in (":%S%.f", "", ":%S%.f%#z", "%#z")),

@@ -24,6 +24,7 @@ HEAD = 500  # the rows that settle the separator and the layout
 
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
 _CODE_PAGES = [*(f"cp{page}" for page in (*range(1250, 1259), 874, 932, 949, 950)), "gb18030"]
+_MAX_PREAMBLE = 20_000  # lines
 _GAP = r"\s{2,}|\t"
 _JOINT = "\x1f"  # between cells, once their quotes are gone
 
@@ -101,15 +102,23 @@ def decode(
 def _text(path: Path, text: str, style: Style, lone_names: Collection[str]) -> Grid:
     _check_size(path, rows=text.count("\n"), columns=1)
     rows = pl.read_lines(text.encode() or b"\n").to_series()
-    separator = joint = style.separator or _sniff(rows.head(HEAD).to_list(), lone_names)
+    lines = np.arange(1, len(rows) + 1)
+
+    def head(rows: pl.Series) -> pl.Series:
+        """The first lines of the table, with comments only if there is nothing else."""
+        rows = rows.slice(int(np.searchsorted(lines, style.header or 0)), _MAX_PREAMBLE)
+        return (found if len(found := rows.filter(rows.str.contains(r"^\s*[^#\s]"))) else rows)[
+            :HEAD
+        ]
+
+    separator = joint = style.separator or _sniff(head(rows).to_list(), lone_names)
     if separator == " ":
         rows = rows.str.strip_chars().str.replace(r"^#\s+", "#")
-        separator = joint = "\t" if _has_wide_gaps(rows.head(HEAD)) else " "
+        separator = joint = "\t" if _has_wide_gaps(head(rows)) else " "
         rows = rows.str.replace_all(_GAP if joint == "\t" else r"\s+", joint)
-    lines = np.arange(1, len(rows) + 1)
     if '"' in text:
         (lines, rows), joint = _unquote(path, rows.to_list(), separator), _JOINT
-    width = int(rows.head(HEAD).str.count_matches(joint, literal=True).to_numpy().max()) + 1
+    width = max(head(rows).str.count_matches(joint, literal=True), default=0) + 1
     _check_size(path, rows=len(rows), columns=width)
     frame = rows.str.splitn(joint, width + 1).struct.unnest()  # the last holds any excess
     frame = frame.with_columns(pl.last().str.strip_chars(joint + " "))
@@ -120,7 +129,6 @@ def _sniff(head: list[str], lone_names: Collection[str]) -> str:
     lines = [line[:2000] for line in head if line.strip()]
     if {cells.plain(name) for name in lone_names} & {cells.plain(line) for line in lines}:
         return _JOINT
-    lines = [line for line in lines if not line.startswith("#")] or lines
     rows = lines[-max(2, min(len(lines) // 2, 20)) :]  # below any title
     sample = "\n".join(dict.fromkeys(lines[:5] + rows)).replace("\0", "")
     rows = [re.sub('"[^"]*"', "", row) for row in rows]
@@ -139,7 +147,6 @@ def _sniff(head: list[str], lone_names: Collection[str]) -> str:
 
 def _has_wide_gaps(head: pl.Series) -> bool:
     """Whether single spaces are part of names and labels, and only wider gaps divide columns."""
-    head = head.filter(head.str.contains("^[^#]"))
     gaps, spaces = (head.str.count_matches(pattern).unique() for pattern in (_GAP, r"\s+"))
     return len(gaps) == 1 < len(spaces) and gaps[0] > 0
 
@@ -199,7 +206,7 @@ def _workbook(path: Path, content: bytes, wanted: str | None, names: Collection[
         raise ValueError(f"{path} has tables in {[title, *rivals]}. Choose one with --sheet.")
     columns = list(zip(*sheets[title], strict=True))
     frame = pl.DataFrame([list(map(_cell_text, column)) for column in columns], orient="col")
-    typed = [i for i, column in enumerate(columns) if any(map(_is_fraction, column))]
+    typed = {i for i, column in enumerate(columns) if any(map(_is_fraction, column))}
     return Grid(f"{path}, sheet {title!r}", frame, np.arange(1, len(frame) + 1), typed=typed)
 
 

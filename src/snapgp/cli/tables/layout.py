@@ -13,6 +13,7 @@ from snapgp.cli.tables.grids import HEAD, Grid
 
 _TOTAL = re.compile(r"(grand |sub)?totals?|sum(me|a)?|gesamt|mean|average|median|std?\.? ?dev")
 _MAX_FOOTER = 50
+_NEAR = 3  # a comment can be the header if it is this close above the data
 
 
 class Layout(NamedTuple):
@@ -28,11 +29,11 @@ def find(grid: Grid, expected: Collection[str], header_line: int | None) -> Layo
     if not filled.any():
         raise ValueError(f"{grid.source} is empty.")
     rows, comments = filled.arg_true().to_numpy(), _comments(frame)
-    head = _Head.of(frame, rows[:HEAD], comments)
+    if header_line and header_line not in grid.lines[rows]:
+        raise ValueError(f"{grid.source} has no header on line {header_line}, which is empty.")
+    head = _Head.of(frame, rows[grid.lines[rows] >= (header_line or 0)], comments)
     if header_line is None:
         header = head.header(expected, grid)
-    elif header_line and header_line not in grid.lines[rows]:
-        raise ValueError(f"{grid.source} has no header on line {header_line}, which is empty.")
     else:
         header = int(np.searchsorted(grid.lines, header_line)) if header_line else None
 
@@ -61,6 +62,9 @@ class _Head(NamedTuple):
 
     @classmethod
     def of(cls, frame: pl.DataFrame, rows: np.ndarray, comments: np.ndarray) -> "_Head":
+        plain = rows[~comments[rows]][:HEAD]
+        near = np.isin(rows, plain[:, None] - np.arange(_NEAR + 1))
+        rows = rows[near] if len(plain) else rows[-1:]
         text = dict(zip(rows.tolist(), map(list, frame[rows].fill_null("").rows()), strict=True))
         kinds = {row: list(map(cells.kind, text[row])) for row in text if not comments[row]}
         body = [row for row in kinds.values() if {"number", "date"} & {*row}] or [*kinds.values()]
@@ -74,53 +78,54 @@ class _Head(NamedTuple):
         return sum(self.kinds[row][column] in kinds for column in self.numeric)
 
     def is_data(self, row: int) -> bool:
-        values = self.count(row, "number", "date")
-        return values > 0 and 2 * self.count(row, "blank", "word") < len(self.numeric) + (
-            not self.count(row, "word") and self.names(row) > 1
-        )
+        mostly = 2 * self.count(row, "blank", "word") < len(self.numeric)
+        return mostly and self.count(row, "number", "date") > 0
 
     def names(self, row: int) -> int:
         """How many columns the row could name."""
         return len({self.text[row][column] for column in self.used} - {""})
 
     def header(self, expected: Collection[str], grid: Grid) -> int | None:
+        """The row with the expected names; else the fullest above the data, or the last comment."""
         first = next((row for row in self.kinds if self.is_data(row)), max(self.text) + 1)
-        # Of the comments, only those just above the data can be a header.
-        rows = [row for row in self.text if row in self.kinds or 0 < first - row <= 3]
-        rows = [row for row in rows if self._spans(row, grid.separator == " ")]
-        wanted = {cells.plain(name) for name in expected}
-        wanted -= {str(position) for position in range(len(self.used) + 1)}
-        found = {row: wanted & {*map(cells.plain, self.text[row])} for row in rows}
-        counts = Counter(name for names in found.values() for name in names)
-        hits = {row: sum(counts[name] <= 3 for name in found[row]) for row in rows}  # not labels
-        above = [row for row in rows if row < first]
+        rows = [row for row in self.text if row in self.kinds or 0 < first - row <= _NEAR]
+        rows = [row for row in rows if self._spans(row, exactly=grid.separator == " ")]
+        above, hits = [row for row in rows if row < first], self._hits(rows, expected)
         if any(hits.values()):
+            # Of equals take the last, since details of an export may mention a name too.
             named = [row for row in above if hits[row]][:: -1 if self.numeric else 1]
             return max(named or rows, key=lambda row: (hits[row], self.names(row)))
-        if plain := [row for row in above if row in self.kinds]:
-            return max(plain, key=self.names)
+        if uncommented := [row for row in above if row in self.kinds]:
+            return max(uncommented, key=self.names)
         if first in rows and self._is_header(first, grid):
             return first
-        return first - 1 if first - 1 in above and self.names(first - 1) == len(self.used) else None
+        last = first - 1
+        return last if last in above and self.names(last) == len(self.used) else None
 
     def start(self, header: int | None) -> int:
         """The first row of data, which is past any titles and units."""
-        top = -1 if header is None else header
-        for row in (row for row in self.kinds if row > top):
-            words = "word" in self.kinds[row] or "missing" in self.kinds[row]
-            units = self.count(row, "word") or len(self.numeric) > 1
-            if header is None and self.numeric and not self.is_data(row):
-                continue
-            if not (words and units) or self.count(row, "number", "date"):
-                return row
-        return top + 1
+        if header is None:
+            return next((row for row in self.kinds if self.is_data(row)), 0)
+        return next((r for r in self.kinds if r > header and not self._is_units(r)), header + 1)
+
+    def _is_units(self, row: int) -> bool:
+        dashes = self.count(row, "missing") > 1
+        return not self.count(row, "number", "date") and (dashes or self.count(row, "word") > 0)
+
+    def _hits(self, rows: list[int], expected: Collection[str]) -> dict[int, int]:
+        """How many expected names each row holds. A column's number is none, nor is a label."""
+        wanted = {*map(cells.plain, expected)} - {*map(str, range(len(self.used) + 1))}
+        found = {row: wanted & {*map(cells.plain, self.text[row])} for row in rows}
+        counts = Counter(name for names in found.values() for name in names)
+        return {row: sum(counts[name] <= 3 for name in found[row]) for row in rows}
 
     def _spans(self, row: int, exactly: bool) -> bool:
-        """Whether it is wide enough for a header. Only gaps at the left or an edge go unnamed."""
+        """Whether it is wide enough for a header, in which an index may go unnamed."""
         present = [i for i, cell in enumerate(self.text[row]) if cell]
         if exactly and self.numeric:
             return present == self.used
-        return len(present) >= max(min(2, len(self.used) - (present[0] == 1)), len(self.used) / 2)
+        n_names = len(self.used) - (present[0] == 1)
+        return len(present) >= max(min(2, n_names), n_names / 2)
 
     def _is_header(self, row: int, grid: Grid) -> bool:
         """For a first row that is mostly numbers, such as wavelengths or an array's 0, 1, 2."""

@@ -44,7 +44,7 @@ class Table:
         # The width is part of a made-up name, so that other files match it only if as wide.
         suffix = "" if any(names) else f" of {len(used)}"
         columns = [names[i] or f"column {n}{suffix}" for n, i in enumerate(used, 1)]
-        typed = [n for n, i in enumerate(used) if i in grid.typed]
+        typed = {n for n, i in enumerate(used) if i in grid.typed}
         data = grid._replace(cells=body[:, used], lines=grid.lines[rows], typed=typed)
         table = cls(data, columns, any(names), style)
         if grid.code_page:
@@ -52,6 +52,8 @@ class Table:
         if len(skipped):
             places = output.listing("line", grid.lines[skipped])
             table.notes.append(f"Skipped {places}: titles, comments, units or totals.")
+        if style.header is None and "number" in map(cells.kind, names):
+            table.notes.append("The header holds numbers. If they are data, pass --header 0.")
         if not any(names):
             table.notes.append("Found no header, so columns go by their number.")
         return table
@@ -61,8 +63,8 @@ class Table:
 
     def find(self, name: str, or_number: bool = False) -> int:
         """The position of a column, in any letter case if that is unambiguous."""
-        exact = [i for i, column in enumerate(self.columns) if column == name]
-        loose = [i for i, c in enumerate(self.columns) if cells.plain(c) == cells.plain(name)]
+        loose = self._positions.get(cells.plain(name), [])
+        exact = [i for i in loose if self.columns[i] == name]
         if len(matches := exact or loose) == 1:
             return matches[0]
         if or_number and name in map(str, range(1, len(self.columns) + 1)):
@@ -188,25 +190,30 @@ class Table:
                 raise self.error(row, column, f"{text[row]!r} lacks the % that other cells have.")
 
     @cached_property
-    def _marks(self) -> list[str | None]:
-        """The decimal mark that each column of text shows."""
-        return [
-            cells.decimal_mark(text) if i not in self.grid.typed else None
-            for i, text in enumerate(self.grid.cells)
-        ]
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.columns):
+            positions.setdefault(cells.plain(name), []).append(position)
+        return positions
+
+    @cached_property
+    def _shown_marks(self) -> set[str]:
+        """The decimal marks that the columns of text show."""
+        texts = (text for i, text in enumerate(self.grid.cells) if i not in self.grid.typed)
+        return set(filter(None, map(cells.decimal_mark, texts)))
 
     def _decimal_mark(self, column: int) -> str:
         """The user's; else the one that the column shows; else the one that the file does."""
-        text, own, shown = self.text(column), self._marks[column], set(self._marks) - {None}
+        text = self.text(column)
         if column in self.grid.typed:
             mark, doubtful = ".", "" if self.style.decimal == "." else ","
         elif self.style.decimal:
             mark, doubtful = self.style.decimal, ""
-        elif own:  # among numbers like 0,125, a 1.234 may be a slip
+        elif own := cells.decimal_mark(text):  # among numbers like 0,125, a 1.234 may be a slip
             slip = text.head(200).str.contains(rf"[{own}]\d{{3}}$").any()
             mark, doubtful = own, ".,".replace(own, "") * slip
-        elif len(shown) == 1:
-            mark, doubtful = str(shown.pop()), ""
+        elif len(shown := self._shown_marks) == 1:
+            mark, doubtful = min(shown), ""
         else:  # 1.234 is a fraction, unless it stands among numbers like 987 in a European file
             whole = self.grid.separator != "," and text.str.contains(r"^-?\d{3}$").sum() > 2
             mark, doubtful = ".", ".," if whole or shown else ","
