@@ -43,6 +43,14 @@ def test_clean_data_has_no_outliers_and_stays_gaussian(rng):
         assert (diagnostics.likelihood, diagnostics.outliers) == ("Gaussian", [])
 
 
+def test_a_gaussian_object_is_kept_by_the_search():
+    X, y, _ = spoilt(np.random.default_rng(0), "outliers")
+    assert (
+        GPRegressor("auto", likelihood=lk.Gaussian()).fit(X, y).diagnostics_.likelihood
+        == "Gaussian"
+    )
+
+
 def test_outliers_keep_their_place_after_dropped_rows():
     X, y, _ = spoilt(np.random.default_rng(0), "outliers")
     y[0] = np.nan

@@ -140,3 +140,16 @@ def test_useless_draws_never_reach_a_prediction(monkeypatch):
     posterior, logs = fitted("bayes", 200)
     assert posterior.diagnostics.corrected
     assert_near(logs, 0.5, 0.4)
+
+
+def test_a_useless_network_posterior_gives_way_to_the_curvature(monkeypatch):
+    from snapgp.inference import draws
+
+    rng = np.random.default_rng(0)
+    X = rng.random((520, 1))
+    y = np.sin(6 * X[:, 0]) + 0.1 * rng.standard_normal(520)
+    good = draws.amortized_posterior
+    monkeypatch.setattr(draws, "amortized_posterior", lambda *a: good(*a)._replace(scale=30.0))
+    posterior = snapgp.infer(X, y)
+    spread = np.log(posterior.draws["noise_variance"]).std()
+    assert posterior.diagnostics.corrected and 0.5 < spread / (2 / 520) ** 0.5 < 2

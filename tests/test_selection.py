@@ -20,7 +20,7 @@ def error_ratio(rng, function, width, noise, rows=120):
 def test_additive_structure_is_found(rng):
     ratio, auto = error_ratio(rng, lambda X: np.sin(9 * X).sum(axis=1), 5, 0.1)
     assert ratio < 0.4
-    assert "Matern52().on(0) + Matern52().on(1)" in auto.describe()
+    assert "Additive(Matern52())" in auto.describe()
 
 
 def test_a_logarithmic_input_is_warped(rng):

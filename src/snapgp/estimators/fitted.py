@@ -66,14 +66,13 @@ class Inspectable(Fitted):
 
     def describe(self) -> str:
         """The fitted structure, as expressions with their weights, and each column's relevance."""
-        self._check_fitted()
-        return "\n\n".join(describe(fit.mixture, self._relevance(fit)) for fit in self._fits)
+        pairs = zip(self._relevances(), self._fits, strict=True)
+        return "\n\n".join(describe(fit.mixture, shares) for shares, fit in pairs)
 
     @property
     def relevance_(self) -> Any:
         """Each column's share of the variation in the predictions; a list for several outputs."""
-        self._check_fitted()
-        return one_or_all([self._relevance(fit) for fit in self._fits])
+        return one_or_all(self._relevances())
 
     @property
     def kernel_(self) -> Any:
@@ -97,6 +96,7 @@ class Inspectable(Fitted):
         )
 
     def _adopt(self, schema: Schema, fits: list[Fit]) -> Self:
+        self._shares: list[list[float]] = []  # of the columns, once asked for
         self.hyperparameters_ = hyperparameters_of(fits)
         self.diagnostics_ = one_or_all([fit.diagnostics for fit in fits])
         for fit in fits:
@@ -106,7 +106,10 @@ class Inspectable(Fitted):
             )
         return self._hold(schema, fits)
 
-    def _relevance(self, fit: Fit) -> dict[str | int, float]:
-        with backend.blas_threads(len(fit.sample.y)):
-            shares = relevance(fit.mixture, fit.sample.X).tolist()
-        return {c.name: share for c, share in zip(self._schema.columns, shares, strict=True)}
+    def _relevances(self) -> list[dict[str | int, float]]:
+        self._check_fitted()
+        names = [column.name for column in self._schema.columns]
+        for fit in self._fits[len(self._shares) :]:
+            with backend.blas_threads(len(fit.sample.y)):
+                self._shares.append(relevance(fit.mixture, fit.sample.X).tolist())
+        return [dict(zip(names, shares, strict=True)) for shares in self._shares]

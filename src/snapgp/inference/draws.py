@@ -18,6 +18,7 @@ from snapgp.solvers import Posterior
 
 _BETTER_MODE = 1.0  # nats by which a draw must beat the mode to start a new search
 _IMPLAUSIBLE = 25.0  # nats below the mode, and two more for each hyperparameter
+_WIDTHS = (1.0, 0.5, 0.1)
 _MOVES = 3
 _MOVE_UP_TO = 500  # rows; beyond, moves cost seconds and barely change the predictions
 _RESAMPLE_FROM = 64  # among fewer draws, predictions lose more by repeats than they gain
@@ -72,6 +73,14 @@ def checked_draws(
     diagnostics.corrected = bool(plausible.mean() < 0.75) or _poor(
         draws.log_weights, model.space.size
     )
+    for width in _WIDTHS:
+        if plausible.mean() >= 0.5:
+            break
+        del draws  # the network is no guide here, so the curvature at the mode takes over
+        root = backend.cholesky(peak.reading.covariance.copy)[0]
+        q = SkewedNormal.gaussian(peak.evaluation.theta, width * root)
+        draws = draw(model, q, n_draws, rng)
+        plausible = draws.values > lowest
     if not diagnostics.corrected and n_draws < _RESAMPLE_FROM:
         return peak, draws
 
@@ -91,10 +100,6 @@ def checked_draws(
         return peak, draws
     del draws
     if moves:
-        if plausible.mean() < 0.5:  # then q is no guide to the shape of the posterior either
-            q = SkewedNormal.gaussian(
-                peak.evaluation.theta, backend.cholesky(peak.reading.covariance.copy)[0]
-            )
         theta = _moved(model, q, theta, lowest, rng)
     return peak, Draws(theta, *model.condition(theta), np.zeros(n_draws))
 

@@ -90,7 +90,7 @@ def _despite_wild_rows(state: Search) -> Candidate | None:
     """The best structure with Student-t noise, if a few rows spoil the fit of the others."""
     best, options, sample = state.best(), state.options, state.sample
     known_noise = options.noise_variance is not None or sample.noise_variance is not None
-    if known_noise or not best.model.gaussian:
+    if known_noise or options.likelihood != "gaussian" or not best.model.gaussian:
         return None
     squares = best.scores**2
     if (

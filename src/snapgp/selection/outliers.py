@@ -1,6 +1,7 @@
 """Rows whose values the other rows make wildly unlikely."""
 
 import numpy as np
+from scipy import special
 
 from snapgp import backend
 from snapgp.gp import LatentMixture, Mixture, Setup
@@ -11,7 +12,6 @@ from snapgp.kernels import Matern52
 from snapgp.likelihoods import Heteroscedastic, StudentT
 from snapgp.tables import Sample, Schema
 
-_WILD = 4.5  # standard deviations of a leave-one-out prediction
 _MIN_ROWS, _MAX_REFIT_ROWS = 10, 2000
 _RESOLUTION = 0.02  # of y's spread: an error smaller than this is never wild
 
@@ -34,7 +34,7 @@ def find_outliers(
             scores = (first.model.y[: len(rows.y)] - mean) / np.sqrt(variance)
             wild = suspects(scores) & (abs(scores) * np.sqrt(variance) > _RESOLUTION)
             if rows.noise_variance is not None:
-                wild &= abs(scores) > _WILD
+                wild &= abs(scores) > _limit(len(rows.y))
             elif wild.any() and len(rows.y) <= _MAX_REFIT_ROWS:
                 wild = under_student(first.setup, rows, schema)
     if copies is not None:
@@ -44,7 +44,7 @@ def find_outliers(
 
 def suspects(scores: np.ndarray) -> np.ndarray:
     """Among standardised residuals, judged by their median size, which wild ones cannot inflate."""
-    return abs(scores) > _WILD * np.median(abs(scores)) / 0.6745
+    return abs(scores) > _limit(len(scores)) * np.median(abs(scores)) / 0.6745
 
 
 def under_student(setup: Setup, sample: Sample, schema: Schema) -> np.ndarray:
@@ -57,4 +57,9 @@ def under_student(setup: Setup, sample: Sample, schema: Schema) -> np.ndarray:
 def _wild(mixture: Mixture | LatentMixture, rows: Sample) -> np.ndarray:
     mean, variance, _ = mixture.leave_one_out(rows.X, rows.y)
     least = _RESOLUTION * mixture.components[0].setup.scaling.y_scale
-    return abs(rows.y - mean) > np.maximum(_WILD * np.sqrt(variance), least)
+    return abs(rows.y - mean) > np.maximum(_limit(len(rows.y)) * np.sqrt(variance), least)
+
+
+def _limit(n_rows: int) -> float:
+    """In standard deviations: Gaussian noise passes it in at most one data set of 500."""
+    return max(4.5, -special.ndtri(0.001 / n_rows))

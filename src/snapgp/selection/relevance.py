@@ -27,9 +27,11 @@ def describe(mixture: Mixture | LatentMixture, shares: dict[str | int, float]) -
         target = "  on a log scale of y" if isinstance(c.setup.warp, SoftLog) else ""
         if not (c.model.gaussian or c.setup.monotonic):
             target = f"  with the {type(c.setup.likelihood).__name__} likelihood"
-        lines.append(f"{c.weight:4.0%}  {c.model.kernel.show(values=False)}{target}")
-        periods = [p for p in c.model.space.parameters if p.name.endswith("period")]
+        lines.append(f"{c.weight:4.0%}  {c.setup.kernel.show(values=False)}{target}")
         values = c.values()
-        lines += [f"      {p.name} {np.array2string(values[p.name], precision=4)}" for p in periods]
+        for p in (p for p in c.model.space.parameters if p.name.endswith("period")):
+            dated = all(column.kind == "date" for column in p.columns)
+            shown = np.array2string(values[p.name] / (86_400 if dated else 1), precision=4)
+            lines.append(f"      {p.name} {shown}" + " days" * dated)
     ranked = sorted(shares, key=lambda name: -shares[name])
     return "\n".join([*lines, "Relevance: " + ", ".join(f"{n} {shares[n]:.0%}" for n in ranked)])
