@@ -203,7 +203,12 @@ class GPyTorch:
         optimiser = torch.optim.Adam(model.parameters(), lr=0.1)
         for _ in range(self.n_steps):
             optimiser.zero_grad()
-            (-evidence(model(X), y)).backward()
+            # Both settings are on by default, and make a step many times slower here.
+            with (
+                gpytorch.settings.max_preconditioner_size(0),
+                gpytorch.settings.use_toeplitz(False),
+            ):
+                (-evidence(model(X), y)).backward()
             optimiser.step()
         return self
 
@@ -211,7 +216,8 @@ class GPyTorch:
         import gpytorch
         import torch
 
-        with torch.no_grad(), gpytorch.settings.fast_pred_var():
+        quick = gpytorch.settings.fast_pred_var(not self.on_grid)
+        with torch.no_grad(), quick, gpytorch.settings.use_toeplitz(False):
             normal = self.model.likelihood(self.model.eval()(torch.as_tensor(X)))
             return normal.mean.numpy(), normal.stddev.numpy()
 
@@ -232,13 +238,13 @@ def ours(*solvers):
 
 
 def grid(options):
-    race("A 60 x 60 grid", mesh(60), ours("grid", "dense") | {"GPyTorch": GPyTorch(60, True, 20)})
+    race("A 60 x 60 grid", mesh(60), ours("grid", "dense") | {"GPyTorch": GPyTorch(60, True, 50)})
     race("A 1,000 x 1,000 grid", mesh(1000), ours("grid"))
 
 
 def holes(options):
-    X = mesh(150)[np.random.default_rng(0).random(150**2) < 0.8]
-    race("Four fifths of a 150 x 150 grid", X, ours("grid", "iterative"))
+    X = mesh(130)[np.random.default_rng(0).random(130**2) < 0.8]
+    race("Four fifths of a 130 x 130 grid", X, ours("grid", "iterative"))
 
 
 def outputs(options):

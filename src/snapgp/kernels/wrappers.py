@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from snapgp import backend
 from snapgp.backend import Array, namespace
-from snapgp.kernels.base import Cross, Features, Gram, Kernel, Value
+from snapgp.kernels.base import Cross, Features, Gram, Kernel, Value, differenced
 from snapgp.kernels.composite import Composite
 from snapgp.kernels.declarations import per_column
 from snapgp.kernels.structure import Factor
@@ -123,6 +123,16 @@ class Warped(Wrapper):
             return backend.join([inner.along(tangent, v, weight), inner.derivatives(v, weight)])
 
         return Gram(inner.matrix, derivatives, lambda t, v, w: inner.along(t * slope, v, w))
+
+    def cross(self, theta: Array, A: Array, B: Array) -> Cross:
+        warp, own = theta[..., : A.shape[-1]], theta[..., A.shape[-1] :]
+        inner = self.kernel.cross(own, self._warp(theta, A)[0], self._warp(theta, B)[0])
+
+        def derivatives(v: Array | None, weight: Array | None) -> Array:
+            warps = differenced(lambda warp: self.matrix(backend.join([warp, own]), A, B), warp)
+            return backend.join([warps.derivatives(v, weight), inner.derivatives(v, weight)])
+
+        return Cross(inner.matrix, derivatives)
 
     def pullback(self, theta: Array, A: Array, B: Array, weight: Array) -> Array:
         warped, slope = self._warp(theta, B)

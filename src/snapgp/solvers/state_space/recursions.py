@@ -13,7 +13,16 @@ import numpy as np
 from numba import njit
 from numpy import ndarray
 
-compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+
+
+# Only here may sums be reordered. In a loop that writes, the order would depend on addresses.
+@njit(cache=True, fastmath={"contract", "reassoc"})
+def _dot(A: ndarray, a: int, B: ndarray, b: int) -> float:
+    total = 0.0
+    for j in range(B.shape[1]):
+        total += A[a, j] * B[b, j]
+    return total
 
 
 @compiled
@@ -52,10 +61,12 @@ def forward(
 ) -> None:
     """Fills the last three with each row's moments given the earlier rows.
 
-    `gains` are the covariances of the function with the state.
+    `gains` are the covariances of the function with the state. A `state` of means alone takes them,
+    and the `variances`, from an earlier pass.
     """
     size, width = state.shape
-    decay, row, last = np.ones(width), np.empty(width), -1.0
+    first = width - values.shape[1]  # the column where the means begin
+    decay, columns, row, last = np.empty(size), np.ones(width), np.empty(width), -1.0
     for block in range(len(bounds) - 1):
         _exchange(state, states, block, save)
         for i in range(bounds[block], bounds[block + 1]):
@@ -64,19 +75,21 @@ def forward(
                 if gap != last:
                     _decay(rates, twins, gap, decay)
                     last = gap
+                    for b in range(first):
+                        columns[b] = decay[b]
                 for s in range(len(shears)):
                     low, high, count = shears[s, 0], shears[s, 1], shears[s, 2]
                     for j in range(count):
                         for b in range(width):
                             state[low + j, b] += gap * state[high + j, b]
                 for a in range(size):
-                    for s in range(len(shears)):
+                    for s in range(len(shears) if first else 0):
                         low, high, count = shears[s, 0], shears[s, 1], shears[s, 2]
                         for j in range(count):
                             state[a, low + j] += gap * state[a, high + j]
                     own = decay[a]
                     for b in range(width):
-                        state[a, b] *= own * decay[b]
+                        state[a, b] *= own * columns[b]
 
             for b in range(width):
                 row[b] = 0.0
@@ -85,18 +98,20 @@ def forward(
                 if feature != 0:
                     for b in range(width):
                         row[b] += feature * (coefficients[c, b] - state[c, b])
-            variance = 0.0
-            for c in range(features.shape[1]):
-                variance += features[i, c] * row[c]
-            variances[i] = variance
-            for b in range(width - size):
-                means[i, b] = -row[size + b]
-                row[size + b] += values[i, b]
+            if first:
+                variance = 0.0
+                for c in range(features.shape[1]):
+                    variance += features[i, c] * row[c]
+                variances[i] = variance
+                for a in range(size):
+                    gains[i, a] = row[a]
+            for b in range(width - first):
+                means[i, b] = -row[first + b]
+                row[first + b] += values[i, b]
 
-            precision = 1.0 / (variance + noise[i])
+            precision = 1.0 / (variances[i] + noise[i])
             for a in range(size):
-                gains[i, a] = row[a]
-                gain = row[a] * precision
+                gain = gains[i, a] * precision
                 for b in range(width):
                     state[a, b] += gain * row[b]
 
@@ -117,12 +132,13 @@ def backward(
     gains: ndarray,
     shifts: ndarray,
     falls: ndarray,
+    readings: ndarray,
     traces: ndarray,
 ) -> None:
     """Fills `shifts` and `falls` with what the later rows do to each row's mean and variance.
 
-    Each of `gains` is multiplied by those rows' information about the state. `state` may have more
-    rows, for the higher powers in K's derivatives; `traces` gets ½ ∂log|K| / ∂coefficients.
+    Unless they are empty, `readings` gets the `gains` times those rows' information on the state,
+    and `traces` gets ½ ∂log|K| / ∂coefficients. For that, `state` has more rows: the higher powers.
     """
     extended, width = state.shape
     size, n_features = gains.shape[1], features.shape[1]
@@ -139,16 +155,14 @@ def backward(
                 for b in range(width):
                     row[b] += gain * state[a, b]
             for a in range(size, extended):
-                total = 0.0
-                for b in range(size):
-                    total += state[a, b] * gains[i, b]
-                pull[a] = -precision * total
+                pull[a] = -precision * _dot(state, a, gains, i)
             fall = 0.0
             for a in range(size):
                 fall += gains[i, a] * row[a]
-                gains[i, a] = row[a]
                 pull[a] = -precision * row[a]
             falls[i] = fall
+            for a in range(readings.shape[1]):
+                readings[i, a] = row[a]
             for b in range(width - size):
                 shifts[i, b] = row[size + b]
                 row[size + b] = precision * (innovations[i, b] - row[size + b])

@@ -6,6 +6,7 @@ block again, with itself as an unobserved row, so its cost does not depend on th
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from snapgp.solvers.state_space.sweeps import (
     Filtered,
     Rows,
     Smoothed,
+    refilter,
     run_filter,
     run_smoother,
 )
@@ -83,17 +85,14 @@ class Series:
         order = places.argsort()
         places = places[order]
         carried = filtered.gains[places]
-        run_smoother(self.form, filtered, later)
-        readers = -filtered.gains[places]
+        readers = -run_smoother(self.form, filtered, later, read=True).readings[places]
         readers[:, : rows.features.shape[1]] += rows.features[places]
 
-        state = np.c_[earlier.states[0, :, :size], np.eye(size)]
-        rows = rows._replace(values=np.broadcast_to(0.0, (len(rows.gaps), size)))
         lower = np.zeros((len(X), len(X)))
-        for q, (start, stop) in enumerate(zip(np.r_[0, places + 1], places + 1, strict=False)):
-            state[:, size:] = np.eye(size)
-            run_filter(self.form, rows.take(slice(start, stop)), Blocks.one(stop - start), state)
-            carried[:q] = carried[:q] @ state[:, size:].T
+        for q, (start, stop) in enumerate(pairwise([0, *(places + 1)])):
+            carrier, zeros = np.eye(size), np.zeros((stop - start, size))
+            refilter(self.form, filtered, slice(start, stop), zeros, carrier)
+            carried[:q] = carried[:q] @ carrier.T
             lower[q, : q + 1] = carried[: q + 1] @ readers[q]
         ranks = order.argsort()
         return (lower + np.tril(lower, -1).T)[np.ix_(ranks, ranks)]

@@ -21,7 +21,7 @@ from snapgp.solvers.state_space.sweeps import (
     Filtered,
     push,
     recursions,
-    run_filter,
+    refilter,
     run_smoother,
 )
 from snapgp.solvers.state_space.terms import Terms
@@ -155,7 +155,6 @@ def _differentiate(
 
 
 def _information(form: Form, filtered: Filtered, pushes: np.ndarray) -> np.ndarray:
-    state = np.zeros((form.size, form.size + pushes.shape[1]))
-    rows = filtered.rows._replace(values=pushes)
-    innovations = run_filter(form, rows, Blocks.one(len(pushes)), state).innovations
+    state = np.zeros((form.size, pushes.shape[1]))
+    innovations = refilter(form, filtered, slice(None), pushes, state)
     return 0.5 * (innovations.T * filtered.precisions) @ innovations

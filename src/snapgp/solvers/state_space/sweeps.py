@@ -22,9 +22,6 @@ class Rows(NamedTuple):
     values: np.ndarray  # (N, columns)
     noise: np.ndarray  # infinite for a row that is only predicted
 
-    def take(self, rows: slice) -> "Rows":
-        return Rows._make(part[rows] for part in self)
-
 
 class Blocks(NamedTuple):
     """Runs of rows, with the state at which a pass enters each: to be saved, or to start from."""
@@ -66,6 +63,7 @@ class Smoothed(NamedTuple):
     filtered: Filtered
     shifts: np.ndarray
     falls: np.ndarray
+    readings: np.ndarray
     traces: np.ndarray
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -96,13 +94,26 @@ def run_filter(form: Form, rows: Rows, blocks: Blocks, state: np.ndarray) -> Fil
         return Filtered(rows, *results, values - results[1], 1.0 / (results[2] + noise))
 
 
-def run_smoother(form: Form, filtered: Filtered, blocks: Blocks, traced: bool = False) -> Smoothed:
-    """Overwrites the filter's gains."""
+def refilter(
+    form: Form, filtered: Filtered, rows: slice, values: np.ndarray, state: np.ndarray
+) -> np.ndarray:
+    """The innovations of other `values` on some `rows`. Their `state` has no covariance."""
+    gaps, features, _, noise = (part[rows] for part in filtered.rows)
+    means, zeros = np.empty(values.shape), np.zeros((features.shape[1], values.shape[1]))
+    arrays = (state, zeros, values, noise, filtered.gains[rows], means, filtered.variances[rows])
+    recursions().forward(*form.motion, gaps, features, *Blocks.one(len(gaps)), *arrays)
+    return np.subtract(values, means, out=means)
+
+
+def run_smoother(
+    form: Form, filtered: Filtered, blocks: Blocks, traced: bool = False, read: bool = False
+) -> Smoothed:
     (gaps, features, *_), gains, _, _, innovations, precisions = filtered
     motion = form.extended_motion if traced else form.motion
     state = np.zeros((len(motion.rates), form.size + innovations.shape[1]))
+    readings = np.empty((len(gaps), read * form.size))
     traces = np.zeros((features.shape[1], traced * len(state)))
-    results = np.empty(innovations.shape), np.empty(len(gaps)), traces
+    results = np.empty(innovations.shape), np.empty(len(gaps)), readings, traces
     recursions().backward(
         *motion, gaps, features, *blocks, state, innovations, precisions, gains, *results
     )
