@@ -204,8 +204,8 @@ def chosen(X, kernel="matern52", **options):
 
 
 def test_auto_prefers_an_exact_solver_that_is_affordable():
-    X = np.random.default_rng(0).random((5001, 2))
-    assert chosen(X[:2000, :1]) == chosen(X[:5000]) == chosen(X[:5000, :1], "se") == "dense"
+    X = np.random.default_rng(0).random((4001, 2))
+    assert chosen(X[:2000, :1]) == chosen(X[:4000]) == chosen(X[:4000, :1], "se") == "dense"
     assert chosen(X[:2001, :1], Matern12()) == chosen(X[:, :1], "se") == "state-space"
     assert chosen(X) == chosen(X[:2001], likelihood="student-t") == "inducing"
     grid = np.stack(np.meshgrid(X[:60, 0], X[:60, 1]), axis=-1).reshape(-1, 2)
@@ -219,7 +219,7 @@ def test_auto_does_without_a_missing_extra(monkeypatch):
         raise ImportError("numba")
 
     monkeypatch.setattr("snapgp.solvers.state_space.solver.recursions", missing)
-    X = np.random.default_rng(0).random((5001, 1))
+    X = np.random.default_rng(0).random((4001, 1))
     assert (chosen(X[:3000]), chosen(X)) == ("dense", "inducing")
 
 

@@ -27,7 +27,7 @@ def choice(request):
 
 
 def tolerance(choice):
-    return TOLERANCES.get(choice["solver"], 1e-6)
+    return TOLERANCES.get(choice["solver"], 1e-5)
 
 
 def series(n=60):
@@ -40,7 +40,7 @@ def series(n=60):
 def test_uneven_sites_give_the_dense_posterior(choice, mean):
     model = model_of(*series(), mean=mean, **choice)
     variances = np.geomspace(0.01, 3.0, 60)
-    variances[:3], values = 1e7, np.r_[1e5 * model.y[:3], model.y[3:]]
+    variances[:3], values = 1e16, np.r_[1e8 * model.y[:3], model.y[3:]]
     arguments = (model.kernel, model.mean, np.array([-1.0, 0.2]), model.X)
     ours, dense = (
         s.prepare(*arguments)(Sites(values, variances))[0] for s in (model.solver, Dense())

@@ -91,7 +91,7 @@ def climb(
         diagnostics.notes.append("The network stalled, and the optimiser took over.")
         diagnostics.fallback = "lbfgs"
         peak = Peak(ascent.best, ascent.anchor)
-        return polish(model, peak, diagnostics, least_gain=SETTLED * near)
+        return polish(model, peak, diagnostics, least_gain=max(SETTLED, near - NEAR))
 
 
 def polish(

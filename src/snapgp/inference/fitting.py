@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from snapgp.gp import Component, Setup
-from snapgp.inference import published
+from snapgp.inference import large, published
 from snapgp.inference.diagnostics import Diagnostics
 from snapgp.inference.methods import METHODS, POINT_ESTIMATES, Estimate, Job
 from snapgp.inference.options import Options
@@ -14,6 +14,8 @@ from snapgp.inference.solver_choice import THIN_FROM, draws_for
 from snapgp.inference.sparse import fit_sparse
 from snapgp.networks.weights import Network, load_network, shipped
 from snapgp.tables import Sample, Schema
+
+_COSTLY = ("experts", "iterative")  # each draw costs them about as much as the search
 
 
 def fit_setup(
@@ -32,7 +34,9 @@ def fit_setup(
     model.solver.check_size(n_rows, model.kernel, n_draws)
     start = model.space.from_user(previous) if previous else None
     job = Job(model, network.weights, n_draws, options.random_state, diagnostics, start)
-    reported = None
+    usable = method if model.space.size else "fixed"
+    many_rows, reported = n_rows > THIN_FROM, None
+    unthinned = job._replace(n_draws=options.n_draws) if many_rows else job
     if method != "fixed" and not abs(model.y).max() > 1e-14:
         diagnostics.notes.append(
             "y is constant, so the hyperparameters keep their starting values."
@@ -41,25 +45,15 @@ def fit_setup(
         estimate = Estimate(model.evaluate(draws[0]), draws, model.condition(draws)[0])
     elif model.solver.name == "inducing":
         automatic = options.solver == "auto" and options.device == "cpu"
-        job = job._replace(n_draws=n_draws if n_rows <= THIN_FROM else options.n_draws)
-        model, estimate, reported = fit_sparse(
-            job, method if model.space.size else "fixed", automatic
-        )
+        model, estimate, reported = fit_sparse(unthinned, usable, automatic)
         setup = setup._replace(solver=model.solver)
+    elif many_rows and model.solver.name in _COSTLY and usable in ("bayes", "map"):
+        estimate, reported = large.from_mode(unthinned, usable, large.find(job)[0])
     else:
-        estimate = METHODS[method if model.space.size else "fixed"](job)
+        estimate = METHODS[usable](job)
     diagnostics.record(setup, sample.y, estimate.mode)
     mode, draws, posteriors, chains, origins = estimate
-    return Component(
-        setup,
-        model,
-        mode.theta,
-        draws,
-        posteriors,
-        chains=chains,
-        origins=origins,
-        reported=reported,
-    )
+    return Component(setup, model, mode.theta, draws, posteriors, 1.0, chains, origins, reported)
 
 
 def resolve(inference: object) -> tuple[str, Network]:

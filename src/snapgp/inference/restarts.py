@@ -12,8 +12,7 @@ from snapgp.solvers import Probe
 
 _SIGNIFICANT = 3.3  # standard errors of a correlation
 _MOSTLY_NOISE = 0.3  # the leave-one-out error as a share of the variance of y
-_N_PAIRS = 1000
-_TREE_COLUMNS = 12  # with more, a tree is slower than comparing all rows
+_COMPARISONS = 2**27
 
 
 def other_starts(model: Model, probe: Probe) -> Iterator[np.ndarray]:
@@ -41,7 +40,7 @@ def other_starts(model: Model, probe: Probe) -> Iterator[np.ndarray]:
     if X.shape[1] == 1 or unexplained < _MOSTLY_NOISE * (y @ y):
         return
     lengthscales = space.roles == Role.LENGTHSCALE.value
-    rows, nearest, distances = neighbours(X)
+    rows, nearest, distances = _neighbours(X)
     agreement = scores[rows] @ scores[nearest] * (n_rows / len(rows))
     if agreement > 1.4 * threshold:  # pairs often count twice
         spacing = math.sqrt(np.mean(distances)) + 1e-6
@@ -51,16 +50,11 @@ def other_starts(model: Model, probe: Probe) -> Iterator[np.ndarray]:
         yield space.start + 1.5 * lengthscales + np.where(noise, -2.0, 3.0 * space.scales)
 
 
-def neighbours(X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _neighbours(X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Some of the rows, the nearest other row to each, and the squared distance to it."""
-    rows = np.arange(0, len(X), -(-len(X) // _N_PAIRS))
-    if len(rows) < len(X) and X.shape[1] <= _TREE_COLUMNS:
-        from scipy.spatial import KDTree
-
-        distances, both = KDTree(X, balanced_tree=False, compact_nodes=False).query(X[rows], 2)
-        return rows, np.where(both[:, 0] == rows, both[:, 1], both[:, 0]), distances[:, 1] ** 2
-    nearest, least = [], []
-    for own in np.array_split(rows, 1 + len(rows) * len(X) // 2**22):
+    count = min(max(_COMPARISONS // len(X), 200), 1000)
+    rows, nearest, least = np.arange(0, len(X), -(-len(X) // count)), [], []
+    for own in np.array_split(rows, min(1 + len(rows) * len(X) // 2**22, len(rows))):
         distances = backend.squared_distances(X[own], X)
         distances[np.arange(len(own)), own] = np.inf
         nearest.append(distances.argmin(axis=1))

@@ -12,7 +12,7 @@ from snapgp.solvers.device import OnDevice
 from snapgp.tables import Column, Sample
 
 # In rows.
-DENSE_UP_TO = 5000  # with Gaussian noise; a site rule factorises many times for each θ
+DENSE_UP_TO = 4000  # with Gaussian noise; a site rule factorises many times for each θ
 THIN_FROM = 2000  # beyond it draws barely differ, and each is a large matrix
 ALWAYS_DENSE_UP_TO = 2000  # such a fit is over before a compiler has loaded
 

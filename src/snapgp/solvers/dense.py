@@ -16,6 +16,8 @@ from snapgp.means import Mean
 from snapgp.solvers import exact
 from snapgp.solvers.base import Conditioned, Posterior, Probe, Sites, Solver
 
+_UNINFORMATIVE = 1e8  # a site variance past which K⁻¹ has lost the function's own
+
 
 class DensePosterior(NamedTuple):
     kernel: Kernel
@@ -102,7 +104,11 @@ class DensePosterior(NamedTuple):
             + namespace(self.alpha).asarray(self.extra_jitter)[..., None]
         )
         variances = noise * abs(1.0 - noise * backend.inverse_diagonal(self.factor))
-        return self.sites.values - noise * self.alpha, self.gain * variances
+        mean, variances = self.sites.values - noise * self.alpha, self.gain * variances
+        if noise.max() > _UNINFORMATIVE and self.alpha.shape == self.X.shape[:1]:
+            lost = noise + 0.0 * mean > _UNINFORMATIVE
+            mean[lost], variances[lost] = self.marginals(self.X[lost])
+        return mean, variances
 
     def _cross(self, X: Array) -> Array:
         return self.sites.stencil.observe(exact.prior_covariance(self, self.X, X))
