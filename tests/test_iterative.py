@@ -158,3 +158,11 @@ def test_sites_of_a_classifier(solver, rule):
         for s in (solver, "dense")
     )
     assert abs(ours.predict_proba(new) - dense.predict_proba(new)).mean() < 0.04
+
+
+@pytest.mark.parametrize("solver", ["iterative", "experts"])
+@pytest.mark.parametrize("n", [1, 2, 5])
+def test_a_handful_of_rows_is_exact(solver, n):
+    X, y, new, _ = problem(n)
+    ours, dense = (GPRegressor(solver=s, inference="map").fit(X, y) for s in (solver, "dense"))
+    np.testing.assert_allclose(ours.predict(new, True), dense.predict(new, True), atol=1e-5)

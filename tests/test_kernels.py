@@ -22,10 +22,10 @@ EXAMPLES = [
     k.Additive(k.Matern32()),
     k.Warped(k.SE() * k.Periodic().on(0) + k.White()),
     k.Linear() * (k.Matern52() + k.Cosine()) * k.Exponential(),
-    *(k.Coregion(), k.Coregion(rank=1), k.Factor()),
-    k.Coregionalised([k.SE(), k.Matern32()], [k.Coregion(), k.Factor()]),  # stays last
+    *(k.Coregion(), k.Coregion(rank=1), k.Coregion(rank=2, own=False, order=[2, 0, 3, 1])),
+    k.Coregionalised([k.SE(), k.Matern32()], [k.Coregion(), k.Coregion(rank=1)]),  # stays last
 ]
-DISCRETE = (k.Categorical, k.KMer, k.Coregion, k.Factor)
+DISCRETE = (k.Categorical, k.KMer, k.Coregion)
 
 
 def bound(kernel, width, rng):
@@ -36,7 +36,7 @@ def bound(kernel, width, rng):
     if isinstance(kernel, k.KMer):
         X = np.array([["".join(rng.choice(list("ACGT"), 2 + i))] for i in range(14)])
     X[1] = X[0]
-    if isinstance(kernel, k.Coregion | k.Factor | k.Coregionalised):
+    if isinstance(kernel, k.Coregion | k.Coregionalised):
         inputs = X[:, : width * isinstance(kernel, k.Coregionalised)]
         X = pd.DataFrame(inputs).assign(output=list("aabcdabcdabcda"))
     model = model_of(X, rng.standard_normal(14), kernel)

@@ -43,8 +43,9 @@ def test_the_reported_values_give_the_predictions_by_plain_algebra():
     X, Y = pair()
     gp = MultiOutputGP(structure="icm", inference="map").fit(X, Y)
     mode, (rows, outputs) = gp.hyperparameters_.mode, np.nonzero(~np.isnan(Y))
-    std, r = mode["coregion.signal_variance"] ** 0.5, np.tanh(mode["coregion.loadings"][0])
-    table = np.outer(std, std) * [[1, r], [r, 1]]
+    table, order = gp.covariance_, gp._component.setup.kernel.between[0].order
+    L = np.array([[1, 0], [mode["coregion.loadings"][0], 1]])
+    assert table[np.ix_(order, order)] == pytest.approx(L * mode["coregion.signal_variance"] @ L.T)
     level, level_variance = np.nanmean(Y, axis=0), np.diag(np.nanvar(Y, axis=0))
 
     def covariance(A, a, B, b):
@@ -61,7 +62,7 @@ def test_the_reported_values_give_the_predictions_by_plain_algebra():
     assert std.ravel() ** 2 == pytest.approx(
         joint.diagonal() + mode["noise_variance"][new[1]], 1e-5
     )
-    assert gp.correlation_[0, 1] == pytest.approx(r)
+    assert gp.correlation_[0, 1] == pytest.approx(table[0, 1] / table.diagonal().prod() ** 0.5)
     for samples in gp.sample_y(NEW, 4000, include_noise=False), gp.sample_functions(4000)(NEW):
         scores = (samples - mean[..., None]).reshape(6, -1) / joint.diagonal()[:, None] ** 0.5
         expected = joint / np.sqrt(np.outer(joint.diagonal(), joint.diagonal()))
@@ -170,7 +171,7 @@ def test_many_outputs_share_a_few_factors():
     Y = np.outer(wave(X), signs) + 0.1 * rng.standard_normal((15, 7))
     Y[:, 6] = 3.0
     gp = MultiOutputGP(inference="map").fit(X, Y)
-    assert (gp.correlation_ * np.outer(signs, signs))[:6, :6].min() > 0.6
+    assert (gp.correlation_ * np.outer(signs, signs))[:6, :6].min() > 0.8
     assert gp.predict(GRID)[:, 6] == pytest.approx(3.0, abs=1e-3)
 
 
@@ -186,6 +187,7 @@ def test_listed_kernels_and_priors():
     "choice",
     [
         {"solver": "inducing"},
+        {"solver": "grid"},
         {"solver": solvers.Iterative(16, 32)},
         {"solver": solvers.Experts(64)},
         {"device": "torch"},
@@ -203,10 +205,10 @@ def test_other_solvers_agree_with_the_dense_one(choice):
 
 def test_shared_inputs_are_evaluated_once_with_the_same_result():
     rng = np.random.default_rng(0)
-    X = pd.DataFrame(np.tile(rng.random((70, 2)), (3, 1))).assign(output=list("abc") * 70)
+    X = pd.DataFrame(np.tile(rng.random((70, 2)), (3, 1))).assign(output=list("abc") * 70)[3:]
     shared = kernels.Coregionalised([kernels.Matern52()], [kernels.Coregion()])
     plain = kernels.Coregion().on(2) * kernels.Matern52().on(0, 1)
-    ours, expected = (model_of(X, np.sin(np.arange(210)), kernel) for kernel in (shared, plain))
+    ours, expected = (model_of(X, np.sin(np.arange(207)), kernel) for kernel in (shared, plain))
     theta = ours.space.start + 0.3
     assert ours.evaluate(theta).gradient() == pytest.approx(expected.evaluate(theta).gradient())
     means = (m.evaluate(theta).posterior.mean(m.X[:5] * [0.9, 0.9, 1]) for m in (ours, expected))

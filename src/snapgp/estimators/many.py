@@ -82,7 +82,7 @@ def _shares(sizes: list[int], n_workers: int) -> Iterator[list[int]]:
 
 
 def _fit_share(estimator: Any, datasets: dict[int, Any]) -> dict[int, Any]:
-    results = _fit_batches(estimator, datasets) if _can_batch(estimator) else {}
+    results: dict[int, Any] = _fit_batches(estimator, datasets) if _can_batch(estimator) else {}
     for number, data in datasets.items():
         try:
             if number not in results:
@@ -103,9 +103,8 @@ def _can_batch(estimator: Any) -> bool:
     """Priors in the user's units differ between data sets, and a generator would be shared."""
     if type(estimator) is not GPRegressor or estimator.priors or estimator.kernel == "auto":
         return False
-    return estimator.inference in ("map", "bayes") and isinstance(
-        estimator.random_state, int | None
-    )
+    seeded = isinstance(estimator.random_state, int | None)
+    return seeded and estimator.inference in ("map", "bayes")
 
 
 class _Member(NamedTuple):
@@ -178,9 +177,8 @@ def _lightened(fitted: Any) -> Any:
 
 
 def _light(component: Component) -> Component:
-    return component._replace(
-        posteriors=_OnDemand(component.model, component.draws, component.origins)
-    )  # type: ignore[arg-type]
+    posteriors: Any = _OnDemand(component.model, component.draws, component.origins)
+    return component._replace(posteriors=posteriors)
 
 
 class _OnDemand(Sequence[Posterior]):

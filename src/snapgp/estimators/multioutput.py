@@ -28,7 +28,7 @@ from snapgp.selection.outputs import Structure
 from snapgp.storage import container
 from snapgp.tables import Sample, Schema, checks, samples_of
 
-_DRAWS_UP_TO = 500  # cells; beyond, draws take most of the time and predict no better
+_DRAWS_UP_TO = 200  # cells; beyond, draws take most of the time and predict no better
 _SHARED = ("solver", "n_draws", "random_state", "priors", "device")
 
 
@@ -49,12 +49,12 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, Predictor, BaseEstimator):
     noise_variance : None to infer it, or a variance for all outputs or for each
     mean : "constant" or "zero"
     missing : "raise", or "drop" to leave out rows with missing inputs, and infinite cells
-    inference : "auto" is "bayes" up to 500 cells and "map" beyond; or as for `GPRegressor`
+    inference : "auto" is "bayes" up to 200 cells and "map" beyond; or as for `GPRegressor`
     solver, n_draws, random_state, priors, device : as for `GPRegressor`
 
     Attributes
     ----------
-    correlation_ : between the outputs' functions at one input, averaged over the draws
+    covariance_, correlation_ : a priori, between the outputs' functions at one input
     outputs_ : the outputs' names
     hyperparameters_, diagnostics_ : of the joint model
     """
@@ -103,7 +103,7 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, Predictor, BaseEstimator):
         """A new model on the old rows and these."""
         self._check_fitted()
         schema = self._schema.extended(X)
-        more = self._samples(schema, schema.encode(X), self._aligned(y), noise_variance, self._fits)
+        more = self._samples(schema, schema.encode(X), self._aligned(y), noise_variance)
         self._check_outputs(len(more))
         samples = [old.sample.extended(new) for old, new in zip(self._fits, more, strict=True)]
         return copy.copy(self)._fit(schema, self.outputs_, samples)
@@ -162,29 +162,30 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, Predictor, BaseEstimator):
     loo_cdf = Regression.loo_cdf
 
     @property
+    def covariance_(self) -> np.ndarray:
+        return self._covariances().mean(axis=0)
+
+    @property
     def correlation_(self) -> np.ndarray:
-        self._check_fitted()
-        model, count = self._component.model, len(self._fits)
-        rows = model.X[:: -(-len(model.X) // 32), :-1]
-        cells = self._stacking.cells(rows).reshape(len(rows), count, -1)
-        draws = model.space.expand(self._component.draws)[:, : model.kernel.size]
-        tables = np.array(
-            [np.mean([model.kernel.matrix(t, c, c.copy()) for c in cells], 0) for t in draws]
-        )
+        tables = self._covariances()
         std = np.sqrt(backend.diagonal(tables))
         return np.mean(tables / std[:, :, None] / std[:, None, :], axis=0)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, atomically, for `snapgp.load`."""
         self._check_fitted()
-        content = {"estimator": "MultiOutputGP", "parameters": self.get_params(deep=False)}
-        content |= {
+        container.write(path, "model", self._content())
+
+    def _content(self) -> dict[str, Any]:
+        return {
+            "estimator": "MultiOutputGP",
+            "parameters": self.get_params(deep=False),
             "schema": self._schema,
             "names": self.outputs_,
             "stacking": list(self._stacking),
+            "samples": [fit.sample for fit in self._fits],
+            "joint": files.describe(self._joint),
         }
-        content |= {"samples": [f.sample for f in self._fits], "joint": files.describe(self._joint)}
-        container.write(path, "model", content)
 
     @classmethod
     def _restore(
@@ -197,14 +198,22 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, Predictor, BaseEstimator):
     def _component(self) -> Any:
         return self._joint.mixture.components[0]
 
+    def _covariances(self) -> np.ndarray:
+        """For each draw, averaged over a few training inputs."""
+        self._check_fitted()
+        setup, model, _, draws, *_ = self._component
+        rows, scales = model.X[:: -(-len(model.X) // 32), :-1], self._stacking.scales
+        cells = self._stacking.cells(rows).reshape(len(rows), len(scales), -1)
+        theta = model.space.expand(draws)[:, None, : model.kernel.size]
+        tables = model.kernel.matrix(theta, cells, cells.copy()).mean(axis=1)
+        return tables * np.outer(scales, scales) * setup.scaling.y_variance
+
     def _aligned(self, y: Any) -> Any:
         """A frame with the outputs' names is matched by name."""
         given = {str(name): name for name in getattr(y, "columns", ())}
         return y[[given[n] for n in self.outputs_]] if set(given) == set(self.outputs_) else y
 
-    def _samples(
-        self, schema: Schema, X: np.ndarray, y: Any, noise: Any, earlier: Any = None
-    ) -> list[Sample]:
+    def _samples(self, schema: Schema, X: np.ndarray, y: Any, noise: Any) -> list[Sample]:
         Y = checks.read_targets(y, len(X))
         if self.noise_variance is not None:
             if noise is not None:
@@ -215,19 +224,16 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, Predictor, BaseEstimator):
         elif np.shape(noise) == Y.shape:
             noise = np.where(np.isnan(Y), 0.0, noise)
         absent = np.isnan(Y)
-        if absent.all(axis=0).any() and not earlier:
-            raise ValueError(f"Column {absent.all(axis=0).argmax()} of y has only NaN.")
         samples = samples_of(schema, X, np.where(absent, 0.0, Y), noise, self.missing)
-        return [
-            sample.take(~gaps[sample.rows])._replace(
-                n_dropped=len(Y) - int((~gaps[sample.rows]).sum())
-            )
-            for sample, gaps in zip(samples, absent.T, strict=True)
-        ]
+        kept = [s.take(~gaps[s.rows]) for s, gaps in zip(samples, absent.T, strict=True)]
+        return [sample._replace(n_dropped=len(Y) - len(sample.y)) for sample in kept]
 
     def _fit(self, schema: Schema, names: list[str], samples: list[Sample]) -> Self:
         if self.mean not in ("constant", "zero"):
             raise ValueError(f"mean must be 'constant' or 'zero', not {self.mean!r}.")
+        for name, sample in zip(names, samples, strict=True):
+            if not len(sample.y):
+                raise ValueError(f"Column {name} of y has only NaN.")
         stacking = Stacking.learn(samples, center=self.mean == "constant")
         cells, inference = stacking.stack(samples), self.inference
         if inference == "auto":

@@ -6,7 +6,7 @@ from snapgp.kernels.composite import Product, Sum
 from snapgp.kernels.dot import Linear, Polynomial
 from snapgp.kernels.gibbs import Gibbs
 from snapgp.kernels.neural import NTK, ArcCosine
-from snapgp.kernels.outputs import Coregion, Coregionalised, Factor
+from snapgp.kernels.outputs import Coregion, Coregionalised
 from snapgp.kernels.periodic import Cosine, Periodic
 from snapgp.kernels.recipes import Additive, SparseSpectrum, SpectralMixture
 from snapgp.kernels.separable import Categorical, Exponential
@@ -26,7 +26,6 @@ __all__ = [
     "Coregionalised",
     "Cosine",
     "Exponential",
-    "Factor",
     "Gibbs",
     "Gram",
     "KMer",

@@ -1,17 +1,26 @@
 """Kernels between outputs, for rows in which a categorical column says which output it is."""
 
-from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
 
 from snapgp import backend
 from snapgp.backend import Array, namespace
-from snapgp.kernels.base import STEP, Cross, Features, Gram, Kernel, Value, setting, steps
+from snapgp.kernels.base import (
+    STEP,
+    Cross,
+    Features,
+    Gram,
+    Kernel,
+    Value,
+    check_count,
+    setting,
+    steps,
+)
 from snapgp.kernels.composite import Product
 from snapgp.kernels.recipes import Recipe
 from snapgp.kernels.separable import Categorical
@@ -24,29 +33,74 @@ _DISTINCT_FROM = 200  # rows
 
 
 @dataclass(repr=False)
-class BetweenLevels(Kernel):
-    """A learnt table of covariances between the levels of one categorical column.
+class Coregion(Kernel):
+    """A learnt covariance between the levels of one categorical column: LDLᵀ + diag(own).
 
-    `units` has the variance that one unit of y stands for at each level, if levels were scaled.
+    Taken in `order`, each of the first `rank` levels starts a factor, whose `signal_variance` is in
+    D, and the later levels regress on it with the `loadings` in L. The evidence is nearly quadratic
+    in these, as it is not in correlations. Below full rank, each level may have variance of its
+    `own` too. `units` has the variance that one unit of y stands for at each level.
     """
 
     signal_variance: Value = None
     loadings: Value = None
-    units: Value = field(default=None, kw_only=True, metadata={"setting": True})
-    levels: Sequence[Column] = field(default=(), init=False, compare=False)
+    own_variance: Value = None
+    rank: int | None = setting(None)
+    own: bool = setting(True)
+    order: Sequence[int] | None = setting(None)
+    units: Value = setting(None)
+    layout: Any = field(default=None, init=False, compare=False)
 
     reads = "any"
 
-    @abstractmethod
-    def root(self, theta: Array) -> Array:
-        """R as (..., levels, factors), where the table is RRᵀ."""
+    def declare(self, data: Data) -> list[Parameter]:
+        if [column.kind for column in data.columns] != ["category"]:
+            raise ValueError("Coregion reads one categorical column. Choose it with .on(...).")
+        levels = [Column(level) for level in data.columns[0].levels]
+        units = data.scaling.y_variance * np.broadcast_to(self._units(), len(levels))
+        heads, rows, factors = self._places(len(levels))
+
+        def variances(name: str, chosen: np.ndarray, center: float) -> Parameter:
+            rest: Any = {"value": getattr(self, name), "columns": [levels[i] for i in chosen]}
+            return Parameter(name, Role.SIGNAL, center, 1.5, len(chosen), units[chosen], 2, **rest)
+
+        ratios = np.sqrt(units[rows] / units[heads[factors]])
+        parameters = [
+            variances("signal_variance", heads, 0.0),
+            Parameter("loadings", Role.SHAPE, 0.0, 1.0, len(rows), ratios, 0, self.loadings),
+            variances("own_variance", np.arange(len(levels)), -1.0),
+        ]
+        return parameters[: 1 if not len(rows) else 2 + (self.own and len(heads) < len(levels))]
 
     def bind(self, data: Data) -> Self:
-        if [column.kind for column in data.columns] != ["category"]:
-            name = type(self).__name__
-            raise ValueError(f"{name} reads one categorical column. Choose it with .on(...).")
-        known = self._bound((), levels=[Column(level) for level in data.columns[0].levels])
-        return super(BetweenLevels, known).bind(data)
+        bound, size = super().bind(data), len(data.columns[0].levels)
+        heads, rows, factors = self._places(size)
+        placement = np.zeros((len(rows), size, len(heads)))
+        placement[np.arange(len(rows)), rows, factors] = 1.0
+        bound.layout = np.eye(size)[:, heads], placement.reshape(len(rows), size * len(heads))
+        return bound
+
+    def near(self, covariance: np.ndarray) -> "Coregion":
+        """With values that give this covariance, as far as the rank allows."""
+        order = np.argsort(-covariance.diagonal() / self._units(), kind="stable")
+        ordered = replace(self, order=order.tolist())
+        heads, rows, factors = ordered._places(len(order))
+        root = np.linalg.cholesky(covariance[np.ix_(order, order)])[order.argsort(), : len(heads)]
+        std = root[heads, np.arange(len(heads))]
+        own = covariance.diagonal() - 0.9 * (root**2).sum(axis=1)
+        loadings = root[rows, factors] / std[factors]
+        return replace(ordered, signal_variance=std**2, loadings=loadings, own_variance=own)
+
+    def root(self, theta: Array) -> Array:
+        """R as (..., levels, factors), where the covariance is RRᵀ."""
+        ones, placement = (backend.constant(part, theta) for part in self.layout)
+        xp, rank, end = namespace(theta), ones.shape[1], ones.shape[1] + len(placement)
+        loadings = (theta[..., rank:end] @ placement).reshape(*theta.shape[:-1], *ones.shape)
+        shared = (ones + loadings) * xp.exp(theta[..., None, :rank])
+        if end == self.size:
+            return shared
+        own = backend.constant(np.eye(len(ones)), theta) * xp.exp(theta[..., None, end:])
+        return xp.concat([shared, own], axis=-1)
 
     def matrix(self, theta: Array, A: Array, B: Array) -> Array:
         root = self.root(theta)
@@ -79,76 +133,20 @@ class BetweenLevels(Kernel):
         return lambda X: self._indicators(X) @ values
 
     def _indicators(self, A: Array) -> Array:
-        if A.max() > len(self.levels) - 0.5:
-            known = [level.name for level in self.levels]
-            raise ValueError(f"{type(self).__name__} knows only the levels {known}.")
-        return backend.constant(np.eye(len(self.levels)), A)[
-            namespace(A).astype(A[..., 0].round(), namespace(A).int64)
-        ]
+        xp, size = namespace(A), len(self.layout[0])
+        if A.max() > size - 0.5:
+            raise ValueError("Coregion cannot predict at a level that it was not fitted on.")
+        return backend.constant(np.eye(size), A)[xp.astype(A[..., 0].round(), xp.int64)]
+
+    def _places(self, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The level that starts each factor, and the level and the factor of each loading."""
+        order = np.arange(size) if self.order is None else np.asarray(self.order)
+        rank = size if self.rank is None else min(check_count("rank", self.rank), size)
+        rows, factors = np.tril_indices(size, -1, rank)
+        return order[:rank], order[rows], factors
 
     def _units(self) -> np.ndarray:
-        return np.ones(len(self.levels)) if self.units is None else np.asarray(self.units)
-
-
-@dataclass(repr=False)
-class Coregion(BetweenLevels):
-    """A variance for each level, and any correlations between them.
-
-    With `rank`, the levels share only that many factors, and the rest of each is its own.
-    `loadings` are partial correlations, as their inverse hyperbolic tangents.
-    """
-
-    rank: int | None = setting(None)
-
-    def declare(self, data: Data) -> list[Parameter]:
-        unit, size = data.scaling.y_variance * self._units(), len(self.levels)
-        own = {"power": 2, "value": self.signal_variance, "columns": self.levels}
-        variance = Parameter("signal_variance", Role.SIGNAL, 0.0, 1.5, size, unit, **own)
-        count = len(self._placement(size))
-        center = 0.0 if self.rank is None else 0.3  # a factor with no loadings has no gradient
-        loadings = Parameter("loadings", Role.SHAPE, center, 1.0, count, 1.0, 0, self.loadings)
-        return [variance, loadings] if count else [variance]
-
-    def root(self, theta: Array) -> Array:
-        xp, size = namespace(theta), len(self.levels)
-        placement = self._placement(size)
-        angles = theta[..., size:] @ backend.constant(placement.reshape(-1, size * size), theta)
-        angles = angles.reshape(*theta.shape[:-1], size, size)
-        # Each factor takes its share of what those before it left of a level's variance.
-        lost = xp.log(xp.cosh(angles))
-        shared = xp.tanh(angles) * xp.exp(lost - xp.cumulative_sum(lost, axis=-1))
-        own = xp.exp(-lost.sum(axis=-1))[..., None] * backend.constant(np.eye(size), theta)
-        root = shared + own if self.rank is None else backend.join([shared, own])
-        return xp.exp(theta[..., :size, None]) * root
-
-    def near(self, correlation: np.ndarray) -> "Coregion":
-        """With loadings that give this correlation, as far as its rank allows."""
-        root = np.linalg.cholesky(correlation)
-        left = np.sqrt(np.cumsum(root[:, ::-1] ** 2, axis=1)[:, ::-1] + 1e-12)
-        angles = np.arctanh(np.clip(root / left, -0.95, 0.95))
-        return replace(self, loadings=self._placement(len(root)) @ angles.ravel())
-
-    def _placement(self, size: int) -> np.ndarray:
-        """For each loading, a flat matrix (levels, factors) with a one where it belongs."""
-        places = np.tri(size, k=-1 if self.rank is None else 0, dtype=bool)
-        places[:, self.rank or size :] = False
-        return (np.flatnonzero(places)[:, None] == np.arange(size * size)) * 1.0
-
-
-@dataclass(repr=False)
-class Factor(BetweenLevels):
-    """One function, which each level multiplies by its own loading."""
-
-    def declare(self, data: Data) -> list[Parameter]:
-        variance, size = super().declare(data)[0], len(self.levels)
-        variance.spread = 0.5
-        own = {"unit": self._units() ** 0.5, "value": self.loadings, "columns": self.levels}
-        loadings = Parameter("loadings", Role.SHAPE, 0.0, 1.0, size, power=0, **own)
-        loadings.candidates = 0.2 + 0.6 * np.eye(size) if self.loadings is None else None
-        return [variance, loadings]
-
-    def root(self, theta: Array) -> Array:
-        return (namespace(theta).exp(theta[..., :1]) * theta[..., 1:])[..., None]
+        return np.asarray(1.0 if self.units is None else self.units)
 
 
 @dataclass(repr=False)
@@ -165,21 +163,40 @@ class OnDistinct(On):
         if (repeats := self._repeats(X)) is None:
             return super().gram(theta, X)
         distinct, places = repeats
-        whole = cache(partial(super().gram, theta, X))  # draws need no derivatives
-        matrix = namespace(X).take(super().gram(theta, distinct).matrix, places, axis=-1)
-        return Gram(
-            matrix[..., places, :],
-            lambda v, weight: whole().derivatives(v, weight),
-            lambda tangent, v, weight: whole().along(tangent, v, weight),
-        )
+        xp, plain = namespace(X), partial(super().gram, theta)
+        narrow = cache(partial(self.cross, theta, X, distinct))  # draws need no derivatives
+
+        def derivatives(v: Array | None, weight: Array | None) -> Array:
+            """The columns of one input are equal, so their weights add."""
+            if weight is None:
+                return plain(X).derivatives(v, None)
+            layers, present = (backend.constant(part, X) for part in _layers(places))
+            shares = present if v is None else present * v[..., layers]
+            pooled = xp.take(weight, layers[0], axis=-1) * shares[..., :1, :]
+            for depth in range(1, len(layers)):
+                pooled += xp.take(weight, layers[depth], axis=-1) * shares[..., depth, None, :]
+            return narrow().derivatives(None, pooled)
+
+        matrix = xp.take(plain(distinct).matrix, backend.constant(places, X), axis=-1)
+        return Gram(matrix[..., places, :], derivatives, lambda *given: plain(X).along(*given))
 
     def _repeats(self, A: Array) -> tuple[Array, Array] | None:
         """The distinct rows and each row's place among them, if that saves time."""
         if A.ndim > 2 or len(A) < _DISTINCT_FROM or any(isinstance(k, White) for k in self.nodes()):
             return None
         rows = np.ascontiguousarray(backend.to_numpy(A[:, self.index]))
-        _, first, places = np.unique(rows.view(f"V{rows[0].nbytes}")[:, 0], True, True)
-        return (A[first], backend.constant(places, A)) if len(first) < 0.7 * len(A) else None
+        keys = rows.view(f"V{rows[0].nbytes}")[:, 0]
+        _, first, places, counts = np.unique(keys, True, True, True)
+        evenly = len(first) < 0.7 * len(A) and len(first) * counts.max() < 2 * len(A)
+        return (A[first], places) if evenly else None
+
+
+def _layers(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each place, its first row, its second and so on; and ones where there is such a row."""
+    counts = np.bincount(places)
+    depths = np.arange(counts.max())[:, None]
+    rows = np.argsort(places)[counts.cumsum() - counts + depths % counts]
+    return rows, 1.0 * (depths < counts)
 
 
 @dataclass(repr=False)

@@ -13,7 +13,7 @@ from snapgp import backend
 from snapgp.inference.amortized import find_mode
 from snapgp.inference.diagnostics import Diagnostics
 from snapgp.inference.options import Options
-from snapgp.kernels import Coregion, Coregionalised, Factor, Kernel
+from snapgp.kernels import Coregion, Coregionalised, Kernel
 from snapgp.kernels.base import check_count
 from snapgp.kernels.binding import as_kernel
 from snapgp.networks.weights import shipped
@@ -25,6 +25,7 @@ _MOST_LATENT = 6
 _FULL_RANK_UP_TO = 5  # outputs
 _FOREIGN = 0.3  # of an output's noise: the least variance with which it starts in any process
 _ROWS = 500  # of a fit alone
+_NEAR = 3.0  # nats from its mode: it is only a start
 _CLEAR = 3.0  # by which a χ² between two outputs' kernels must pass its degrees of freedom
 
 
@@ -44,14 +45,16 @@ class Alone(NamedTuple):
         sample = sample.take(np.random.default_rng(0).permutation(len(sample.y))[:_ROWS])
         options = Options(solver="dense", mean=mean)
         setup, shared = (options.setup(kernel, rows, schema) for rows in (sample, box))
-        setup = setup._replace(
-            scaling=setup.scaling._make([*shared.scaling[:3], *setup.scaling[3:]])
+        scaling = shared.scaling._replace(
+            y_offset=setup.scaling.y_offset, y_scale=setup.scaling.y_scale
         )
+        setup = setup._replace(scaling=scaling)
         model = setup.model(sample, schema.columns)
         space, theta = model.space, model.space.start
         covariance = np.diag(space.spread**2)
         if space.size and model.y @ model.y > 1e-20:
-            evaluation, reading = find_mode(model, shipped("default").weights, Diagnostics())
+            weights = shipped("default").weights
+            evaluation, reading = find_mode(model, weights, Diagnostics(), near=_NEAR)
             theta, covariance = evaluation.theta, reading.covariance
         values, unit = space.to_user(theta), setup.scaling.y_variance
         signals = [p.name for p in space.parameters if p.role == Role.SIGNAL]
@@ -103,16 +106,15 @@ class Structure(NamedTuple):
         order, n_distinct = leaders(alone)
         usual = {"icm": 1, "lmc": max(n_distinct, 2), "slfm": len(order)}[self.name]
         count = self.n_latent or (len(given) if listed else min(usual, len(order), _MOST_LATENT))
-        heads = order[:count]
-        kernels = given if listed else [alone[head].kernel for head in heads]
+        kernels = given if listed else [alone[head].kernel for head in order[:count]]
         kernels += given * (count - len(kernels))
-        heads = np.resize(heads, count)
+        heads = np.resize(order, count)
         shares = special.softmax([[-one.gap(alone[h]) for one in alone] for h in heads], axis=0)
         signal, noise = np.array([(1.0 if listed else a.signal, a.noise) for a in alone]).T
         variances = units * (shares * signal + _FOREIGN * noise)
         correlation = _correlation(samples)
-        pairs = zip(variances, correlation[heads], strict=True)
-        between = [self._between(own, np.sign(row), correlation, units) for own, row in pairs]
+        blank = self._between(units)
+        between = [blank.near(np.sqrt(np.outer(own, own)) * correlation) for own in variances]
         return Coregionalised(kernels, between), units * noise
 
     def _checked_kernels(self) -> list[Kernel]:
@@ -134,15 +136,11 @@ class Structure(NamedTuple):
             raise ValueError("MultiOutputGP takes neither kernels on text nor deep kernels.")
         return kernels
 
-    def _between(
-        self, variances: np.ndarray, signs: np.ndarray, correlation: np.ndarray, units: np.ndarray
-    ) -> Kernel:
+    def _between(self, units: np.ndarray) -> Coregion:
         if self.name == "slfm":
-            return Factor(1.0, signs * variances**0.5, units=units)
+            return Coregion(rank=1, own=False, units=units)
         rank = self.rank or (len(units) if len(units) <= _FULL_RANK_UP_TO else 2)
-        return Coregion(variances, rank=rank if rank < len(units) - 1 else None, units=units).near(
-            correlation
-        )
+        return Coregion(rank=rank if rank < len(units) - 1 else None, units=units)
 
 
 def _correlation(samples: Sequence[Sample]) -> np.ndarray:

@@ -38,7 +38,8 @@ class Problem(NamedTuple):
     sites: Sites  # with a variance and slopes for every row
 
     def take(self, rows: np.ndarray) -> "Problem":
-        sites = Sites(*(part if part is None else part[rows] for part in self.sites[:3]))
+        values, variances, slopes, _ = self.sites
+        sites = Sites(values[rows], variances[rows], None if slopes is None else slopes[rows])
         return self._replace(X=self.X[rows], sites=sites)
 
     def answer(self, question: Callable[..., Any]) -> Any:
@@ -61,15 +62,15 @@ class Panel:
         self.tree, self.size = KDTree(X * self.rates), size
         self.blocks = partition(self.tree.data, size)
         self.shared = spread_over(self.blocks, size // 4)
-        self.owners = np.zeros(len(X) + 1, dtype=int)  # the last is for voters that do not exist
+        self.owners = np.empty(len(X), dtype=int)
         for number, rows in enumerate(self.blocks):
             self.owners[rows] = number
 
     def rows(self, expert: int) -> np.ndarray:
         """Its block, as many rows again round it, and a few from everywhere for the long range."""
         own = self.blocks[expert]
-        around = self.tree.query(self.tree.data[own].mean(axis=0), min(2 * self.size, self.tree.n))
-        others = np.ravel(around[1])[self.owners[np.ravel(around[1])] != expert]
+        around = self._nearest(self.tree.data[own].mean(axis=0), 2 * self.size)[1]
+        others = around[self.owners[around] != expert]
         return np.unique(np.r_[own, others[: self.size], self.shared])
 
     def votes(self, X: np.ndarray) -> dict[int, tuple[np.ndarray, np.ndarray]]:
@@ -79,14 +80,16 @@ class Panel:
         """
         from scipy.sparse import csr_array
 
-        distances, voters = self.tree.query(X * self.rates, _N_VOTERS + 1)
+        distances, voters = self._nearest(X * self.rates, _N_VOTERS + 1)
         votes = (1.0 - distances / (distances[:, -1:] + 1e-300)) ** 2 + 1e-12
-        votes[np.isinf(distances)] = 0.0
-        places = (self.owners[voters].ravel(), np.repeat(np.arange(len(X)), _N_VOTERS + 1))
+        places = (self.owners[voters].ravel(), np.indices(voters.shape)[0].ravel())
         table = csr_array((votes.ravel(), places))
         spans = map(slice, table.indptr[:-1], table.indptr[1:])
         pairs = enumerate((table.indices[span], table.data[span]) for span in spans)
         return {expert: pair for expert, pair in pairs if len(pair[0])}
+
+    def _nearest(self, points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.tree.query(points, 1 + np.arange(min(count, self.tree.n)))
 
 
 class Opinion(NamedTuple):
@@ -130,7 +133,7 @@ class ExpertsPosterior(SinglePosterior):
     def sample_paths(
         self, n_samples: int, anchors: np.ndarray, n_features: int, rng: np.random.Generator
     ) -> Callable[[np.ndarray], np.ndarray]:
-        seed, around = rng.integers(2**63), anchors[len(self.X) :]
+        seed, around = int(rng.integers(2**63)), anchors[len(self.X) :]
 
         def paths(X: np.ndarray) -> np.ndarray:
             values = np.zeros((len(X), n_samples))
@@ -158,8 +161,8 @@ class ExpertsPosterior(SinglePosterior):
     def probe(self, with_information: bool) -> Probe:
         probes = self._of_blocks(partial(_probe, with_information))
         fit, complexity, information, *per_row = zip(*probes, strict=True)
-        information = sum(information) if with_information else None
-        return Probe(sum(fit), sum(complexity), information, *map(self._in_order, per_row))
+        curvature = sum(information) if with_information else None
+        return Probe(sum(fit), sum(complexity), curvature, *map(self._in_order, per_row))
 
     def _problem(self) -> Problem:
         return self.problem._replace(kernel=self.kernel)
@@ -223,15 +226,21 @@ class Experts(Solver):
             self._condition, (kernel, mean, theta, X), partition(positions(X), self.block_rows)
         )
 
-    def _condition(self, prior: tuple, blocks: list[np.ndarray], sites: Sites) -> Conditioned:
+    def _condition(
+        self,
+        prior: tuple[Kernel, Mean, np.ndarray, np.ndarray],
+        blocks: list[np.ndarray],
+        sites: Sites,
+    ) -> Conditioned:
         values, variances, slopes, stencil = sites
         if not isinstance(stencil, Direct):
             raise ValueError("solver='experts' takes no derivatives. Use solver='dense'.")
         if slopes is not None:
             slopes = np.broadcast_to(slopes, (len(values), slopes.shape[-1]))
         problem = Problem(*prior, Sites(values, np.broadcast_to(variances, len(values)), slopes))
-        evidence = np.sum(problem.ask(((rows, _evidence) for rows in blocks), self.n_jobs), axis=0)
-        posterior = ExpertsPosterior(*prior, sites, *evidence, self, problem, blocks)
+        terms = problem.ask(((rows, _evidence) for rows in blocks), self.n_jobs)
+        evidence, misfit = np.sum(terms, axis=0)
+        posterior = ExpertsPosterior(*prior, sites, evidence, misfit, self, problem, blocks)
         return posterior, posterior.probe
 
 

@@ -62,7 +62,7 @@ class Vecchia(NamedTuple):
         xp, (landmarks, pairs) = namespace(variances), layout
         inner = covariance(landmarks, landmarks)
         inner = backend.add_diagonal(inner, _DAMPING * backend.diagonal(inner) + backend.FLOOR)
-        root = backend.cholesky(lambda: 1.0 * inner)[0]
+        root = _factor(inner)
         low_rank = backend.constant(np.zeros((len(variances), len(landmarks))), variances)
         basis, blocks = 0.0 * low_rank, []
         for earlier, own in pairs:
@@ -70,12 +70,12 @@ class Vecchia(NamedTuple):
             rows = xp.concat([earlier, own])
             part = low_rank[rows]
             rest = backend.add_diagonal(covariance(rows, rows) - part @ part.mT, variances[rows])
-            factor = backend.cholesky(lambda rest=rest: 1.0 * rest)[0]
+            factor = _factor(rest)
             last = backend.constant(np.eye(len(own), len(rows), len(earlier)), factor)
             whitener = backend.solve_upper(factor, last)
             blocks.append(_Block(own, rows, whitener, 1.0 * factor[-len(own) :, -len(own) :]))
             basis[own] = whitener @ part
-        factor = backend.cholesky(lambda: backend.add_diagonal(basis.mT @ basis, 1.0))[0]
+        factor = _factor(backend.add_diagonal(basis.mT @ basis, 1.0))
         roots = xp.concat([backend.diagonal(m) for m in (factor, *(b.root for b in blocks))])
         return cls(blocks, backend.solve_lower(factor, basis).mT, factor, 2 * xp.log(roots).sum())
 
@@ -114,3 +114,7 @@ class Vecchia(NamedTuple):
         for block in self.blocks:
             result[:, block.rows] += whitened[:, block.own] @ block.whitener
         return result
+
+
+def _factor(matrix: Array) -> Array:
+    return backend.cholesky(lambda: 1.0 * matrix)[0]
