@@ -47,8 +47,8 @@ class Coregion(Kernel):
     own_variance: Value = None
     rank: int | None = setting(None)
     own: bool = setting(True)
-    order: Sequence[int] | None = setting(None)
-    units: Value = setting(None)
+    order: Any = setting(None)
+    units: Any = setting(None)
     layout: Any = field(default=None, init=False, compare=False)
 
     reads = "any"
@@ -163,45 +163,26 @@ class OnDistinct(On):
         if (repeats := self._repeats(X)) is None:
             return super().gram(theta, X)
         distinct, places = repeats
-        xp, plain = namespace(X), partial(super().gram, theta)
-        narrow = cache(partial(self.cross, theta, X, distinct))  # draws need no derivatives
-
-        def derivatives(v: Array | None, weight: Array | None) -> Array:
-            """The columns of one input are equal, so their weights add."""
-            if weight is None:
-                return plain(X).derivatives(v, None)
-            layers, present = (backend.constant(part, X) for part in _layers(places))
-            shares = present if v is None else present * v[..., layers]
-            pooled = xp.take(weight, layers[0], axis=-1) * shares[..., :1, :]
-            for depth in range(1, len(layers)):
-                pooled += xp.take(weight, layers[depth], axis=-1) * shares[..., depth, None, :]
-            return narrow().derivatives(None, pooled)
-
-        matrix = xp.take(plain(distinct).matrix, backend.constant(places, X), axis=-1)
-        return Gram(matrix[..., places, :], derivatives, lambda *given: plain(X).along(*given))
+        whole = cache(partial(super().gram, theta, X))  # draws need no derivatives
+        matrix = namespace(X).take(super().gram(theta, distinct).matrix, places, axis=-1)
+        return Gram(
+            matrix[..., places, :],
+            lambda *given: whole().derivatives(*given),
+            lambda *given: whole().along(*given),
+        )
 
     def _repeats(self, A: Array) -> tuple[Array, Array] | None:
         """The distinct rows and each row's place among them, if that saves time."""
         if A.ndim > 2 or len(A) < _DISTINCT_FROM or any(isinstance(k, White) for k in self.nodes()):
             return None
         rows = np.ascontiguousarray(backend.to_numpy(A[:, self.index]))
-        keys = rows.view(f"V{rows[0].nbytes}")[:, 0]
-        _, first, places, counts = np.unique(keys, True, True, True)
-        evenly = len(first) < 0.7 * len(A) and len(first) * counts.max() < 2 * len(A)
-        return (A[first], places) if evenly else None
-
-
-def _layers(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each place, its first row, its second and so on; and ones where there is such a row."""
-    counts = np.bincount(places)
-    depths = np.arange(counts.max())[:, None]
-    rows = np.argsort(places)[counts.cumsum() - counts + depths % counts]
-    return rows, 1.0 * (depths < counts)
+        _, first, places = np.unique(rows.view(f"V{rows[0].nbytes}")[:, 0], True, True)
+        return (A[first], backend.constant(places, A)) if len(first) < 0.7 * len(A) else None
 
 
 @dataclass(repr=False)
 class Coregionalised(Recipe):
-    """A sum of `kernels` on the inputs, each times its kernel `between` the last column's levels."""
+    """A sum of `kernels` on the inputs, each times one `between` the last column's levels."""
 
     kernels: Sequence[Kernel]
     between: Sequence[Kernel]
