@@ -46,7 +46,7 @@ def sparse(options):
 
 
 def gpytorch_deep_gp(data, n_steps):
-    """Our architecture and minibatch, in float32. Yields the NLPD at every fifth of the run."""
+    """Two layers like ours and the same minibatch, in float32. Yields the NLPD at every fifth of the run."""
     import gpytorch
     from gpytorch.models.deep_gps import DeepGP, DeepGPLayer
     from gpytorch.variational import CholeskyVariationalDistribution, VariationalStrategy
@@ -113,7 +113,7 @@ def race(options):
         target = min(row["NLPD"] for row in rows.values())
         for n_steps in (250, 500, 1000, 2000, 3000):
             rows[f"snapgp, {n_steps} steps"] = row = scored(
-                DeepGPRegressor(max_steps=n_steps), data
+                DeepGPRegressor(2, max_steps=n_steps), data
             )
             if row["NLPD"] <= target:
                 break

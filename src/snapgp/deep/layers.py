@@ -20,7 +20,7 @@ from snapgp.storage.codec import register_deep
 
 _JITTER = 1e-8
 _START_ROWS = 5000
-_RATE = 0.05  # of natural-gradient steps
+_RATE = 0.06  # of natural-gradient steps
 _MOMENTUM = 0.8
 _FORGETTING = 0.1
 _MEASURE_EVERY, _TURN_EVERY = 2, 10  # steps between updates of the curvature, and of the axes
@@ -118,7 +118,7 @@ class Learner:
             sizes, self.axes = torch.linalg.eigh(self.curvature)
             self.variances = 1 / (1 + self.shares / (self.shares.sum() + 1e-300) * sizes.relu())
         natural = ((self.means.grad + self.means) @ self.axes * self.variances) @ self.axes.mT
-        self.means -= _RATE * pace * self.velocity.lerp_(natural, 1 - _MOMENTUM)
+        self.means -= pace * _RATE * self.velocity.lerp_(natural, 1 - _MOMENTUM)
         self.means.grad, self.steps = None, self.steps + 1
 
     def start_at(

@@ -23,7 +23,7 @@ from snapgp.solvers.points import choose_rows
 from snapgp.tables import Sample, Schema, samples_of
 
 _MOST_WIDTH = 16  # by default
-_HIDDEN_LENGTHSCALE, _HIDDEN_SD = 0.2, 0.03  # at the start, in model units
+_HIDDEN_LENGTHSCALE, _HIDDEN_SD = 0.15, 0.02  # at the start, in model units
 
 
 class DeepGPRegressor(MultiOutputMixin, RegressorMixin, Predictor, Saved):
@@ -55,7 +55,7 @@ class DeepGPRegressor(MultiOutputMixin, RegressorMixin, Predictor, Saved):
 
     def __init__(
         self,
-        depth: int = 2,
+        depth: int = 3,
         width: int | None = None,
         kernel: str = "matern52",
         *,
@@ -115,7 +115,8 @@ class DeepGPRegressor(MultiOutputMixin, RegressorMixin, Predictor, Saved):
         width = (self.width or min(X.shape[1], _MOST_WIDTH)) if self.depth > 1 else X.shape[1]
         skip = _skip(X, np.exp(-shallow[:-2]), width)
         last = shallow if width == X.shape[1] else shallow_theta(self.kernel, X @ skip, y, rng)
-        points = X[choose_rows(kernel, _hidden_theta(shallow), X, self.n_inducing)]
+        # Under short length-scales the points follow the density of the rows, not their outliers.
+        points = X[choose_rows(kernel, _hidden_theta(shallow) - 1.5, X, self.n_inducing)]
         start, learners = {"noise": last[-1:]}, []
         for level in range(self.depth):
             hidden = level < self.depth - 1
@@ -153,7 +154,7 @@ def _skip(X: np.ndarray, relevance: np.ndarray, width: int) -> np.ndarray:
 
 def _hidden_theta(shallow: np.ndarray) -> np.ndarray:
     """A column that the shallow fit found much smoother than the others starts smooth."""
-    excess = np.maximum(shallow[:-2] - shallow[:-2].min() - 2.0, 0.0)
+    excess = np.maximum(shallow[:-2] - shallow[:-2].min() - 3.5, 0.0)
     return np.log(np.r_[_HIDDEN_LENGTHSCALE * math.sqrt(len(excess)) * np.exp(excess), _HIDDEN_SD])
 
 

@@ -14,11 +14,10 @@ from snapgp.deep.layers import Layer, Learner
 from snapgp.deep.loop import Weights
 from snapgp.inference.diagnostics import Diagnostics
 
-_RATES = {"theta": 0.02, "points": 0.006, "noise": 0.02}
 _LEAST_NOISE = 1e-6  # a variance, in model units
 _PRIOR_SPREAD = 1.5  # of each entry of θ, around its start
 _TOLERANCE = 0.002  # nats per row
-_MOST_REPEATS = 4  # of a row in one minibatch, each with its own draw of the hidden values
+_MOST_REPEATS = 2  # of a row in one minibatch, each with its own draw of the hidden values
 
 
 class Batch(NamedTuple):
@@ -55,13 +54,16 @@ def train(
 
     def natural_steps(pace: float) -> None:
         for learner in learners:
-            learner.step(pace, n_rows)
+            learner.step(pace * care, n_rows)
 
-    rates = {name: _RATES[name.rpartition(".")[2]] for name in start}
+    # A minibatch that is a small share of the rows shakes the points and the weights the more.
+    care = min(1.0, 3.5 * math.sqrt(size / n_rows))
+    kinds = {"theta": 0.02, "noise": 0.02, "points": 0.005 * care}
+    rates = {name: kinds[name.rpartition(".")[2]] for name in start}
     outcome = loop.minimise(
         type(settings).__name__,
         lambda: loop.Adam(loss, start, rates, device, natural_steps),
-        loop.Schedule(settings.max_steps, 100, _TOLERANCE * n_rows, patience=3, cooling=0.4),
+        loop.Schedule(settings.max_steps, 100, _TOLERANCE * n_rows, patience=5, cooling=0.4),
     )
     weights = loop.tensors(outcome.weights, device)
     diagnostics = Diagnostics("variational", "inducing", outcome.converged)
