@@ -135,6 +135,9 @@ def test_wild_rows_are_discounted_and_named_by_line(run):
     assert summary["loo_rmse"] < 0.15
     errors = run.csv("predict m d.csv")["mean"][1:] - np.sin(6 * x)
     assert np.mean(errors**2) ** 0.5 < 0.15
+    plain = run.json("fit d.csv --target y --likelihood gaussian -o m")
+    assert (plain["likelihood"], plain["outlier_lines"]) == ("Gaussian", [7, 21])
+    assert plain["loo_rmse"] > 1
 
 
 def test_groups_share_one_file(run, frame):

@@ -6,6 +6,7 @@ import zipfile
 import numpy as np
 import openpyxl
 import pandas as pd
+import polars as pl
 import pytest
 
 from snapgp.cli import dataset
@@ -257,8 +258,9 @@ def test_workbooks(read, frame, tmp_path):
 
 
 def test_parquet(read, frame, tmp_path):
-    zoned = frame.day.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
-    frame.assign(day=zoned, site=frame.site.astype("category")).to_parquet(tmp_path / "t.parquet")
+    zoned = pl.col("day").dt.convert_time_zone("Asia/Tokyo")
+    typed = pl.DataFrame(frame.to_dict("list")).with_columns(zoned).cast({"site": pl.Categorical})
+    typed.write_parquet(tmp_path / "t.parquet")
     assert read(tmp_path / "t.parquet") == frame.to_dict("list")
 
 
@@ -315,7 +317,7 @@ def damaged(content, rng):
 def test_random_tables_are_read_right_and_damaged_ones_never_crash(read, frame, tmp_path, seed):
     rng = np.random.default_rng(seed)
     frame.to_excel(tmp_path / "t.xlsx", index=False)
-    frame.to_parquet(tmp_path / "t.parquet")
+    pl.DataFrame(frame.to_dict("list")).write_parquet(tmp_path / "t.parquet")
     others = [(tmp_path / name).read_bytes() for name in ("t.xlsx", "t.parquet")]
     for index in range(25):
         truth, content = dressed(rng)

@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so `--help` is quick."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -23,6 +25,7 @@ for command in (fit, predict, suggest, train, evaluate):
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # the collection at exit would add a sixth to a small fit
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()

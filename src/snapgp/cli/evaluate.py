@@ -36,7 +36,6 @@ def evaluate(
     if (data and only not in (None, "folds")) or (figure and only not in (None, "trend")):
         raise ValueError(f"--only {only} leaves out what --data or --figure asks for.")
 
-    from snapgp import backend
     from snapgp.estimators.regressor import GPRegressor
     from snapgp.evaluation import figures, folds, synthetic
     from snapgp.inference.fitting import resolve
@@ -53,7 +52,6 @@ def evaluate(
     }
     tables = _read_folder(data, sets, folds.N_FOLDS) if data else {}
     if figure:
-        backend.require("matplotlib", "plots")
         if figure.suffix.lower() not in (".png", ".pdf", ".svg"):
             raise ValueError(f"{figure} must be named as a PNG, PDF or SVG file.")
         if not figure.parent.is_dir():

@@ -12,6 +12,7 @@ from snapgp.estimators.loading import Groups, load_as
 from snapgp.estimators.regression import Regression
 from snapgp.inference.fitting import resolve
 from snapgp.inference.methods import METHODS
+from snapgp.likelihoods import Gaussian
 from snapgp.tables import BadValueError
 
 
@@ -24,6 +25,8 @@ class Models(NamedTuple):
         method, _ = resolve(settings["inference"])
         if method in METHODS and method != "fixed":  # the others cannot search for a kernel
             settings = {"kernel": "auto"} | settings
+        if settings.get("likelihood") == "gaussian":  # the name alone may become Student-t
+            settings = settings | {"likelihood": Gaussian()}
         group, parts, models = data.groups, data.by_group(), dict[str, Any]()
         with backend.progress("Fitting") as report:
             for label, part in parts.items():

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib import pyplot
 
-from snapgp import backend
 from snapgp.tables import Column
 from snapgp.tables.values import printable
 
@@ -34,7 +34,7 @@ class Training(NamedTuple):
 
 
 def axes(ax: Any, x_label: Any, y_label: Any) -> Any:
-    ax = ax or backend.require("matplotlib.pyplot", "plots").gca()
+    ax = ax or pyplot.gca()
     ax.set(xlabel=text(x_label), ylabel=text(y_label))
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
+from matplotlib import dates, pyplot
 
-from snapgp import backend
 from snapgp.plots import canvas
 from snapgp.plots.canvas import BLUE, Training
 from snapgp.tables import Column
@@ -33,9 +33,7 @@ def effects(model: Any, target: str = "y", most: int = 6) -> Any:
     names = sorted(shares, key=lambda name: -shares[name])[:most]
     width = len(names) if len(names) < 4 else 2 if len(names) == 4 else 3
     height = -(-len(names) // width)
-    figure = backend.require("matplotlib.pyplot", "plots").figure(
-        figsize=(3.6 * width, 2.9 * height), layout="constrained"
-    )
+    figure = pyplot.figure(figsize=(3.6 * width, 2.9 * height), layout="constrained")
     for place, name in enumerate(names, 1):
         ax = figure.add_subplot(height, width, place, sharey=next(iter(figure.axes), None))
         effect(model, name, ax, target)
@@ -85,7 +83,6 @@ def along(model: Any, index: int, ax: Any, target: str, observations: bool = Fal
         if observations:
             canvas.legend(ax, {dots: "data", **entries})
     if column.kind == "date":
-        dates = backend.require("matplotlib.dates", "plots")
         ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     return ax
