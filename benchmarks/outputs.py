@@ -1,5 +1,7 @@
 """Jura: cadmium at the validation sites, given nickel and zinc everywhere, beside GPy."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from common import cpu_timed, gaussian_nlpd, parse, parser, show
@@ -38,9 +40,8 @@ def gpy(X, Y, sites, n_latent=1, seed=0):
 
 MODELS = {
     "default": ours,
-    "lmc map": lambda *data: ours(*data, inference="map"),
+    "bayes": lambda *data: ours(*data, inference="bayes"),
     "icm": lambda *data: ours(*data, structure="icm"),
-    "icm map": lambda *data: ours(*data, structure="icm", inference="map"),
     "slfm": lambda *data: ours(*data, structure="slfm"),
     "cadmium alone": alone,
     "GPy icm": gpy,
@@ -58,8 +59,8 @@ def main():
     truth, Y[hidden, 0] = Y[hidden, 0], np.nan
     results = {}
     for name in options.models:
-        MODELS[name](X[:8], Y[:8], X[:1])  # imports are not timed
-        (mean, std), seconds = cpu_timed(lambda name=name: MODELS[name](X, Y, X[hidden]))
+        runs = [cpu_timed(partial(MODELS[name], X, Y, X[hidden])) for _ in range(3)]
+        (mean, std), seconds = sorted(runs, key=lambda run: run[1])[1]  # imports fall on one run
         error = np.mean(abs(np.exp(mean) - np.exp(truth)))
         results[name] = {"seconds": seconds, "MAE": error, "NLPD": gaussian_nlpd(mean, std, truth)}
     show("Fit and prediction, on logarithms", pd.DataFrame(results).T, 4)

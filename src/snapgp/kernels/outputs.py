@@ -47,8 +47,8 @@ class Coregion(Kernel):
     own_variance: Value = None
     rank: int | None = setting(None)
     own: bool = setting(True)
-    order: Any = setting(None)
-    units: Any = setting(None)
+    order: Any = setting(None)  # noqa: RUF009
+    units: Any = setting(None)  # noqa: RUF009
     layout: Any = field(default=None, init=False, compare=False)
 
     reads = "any"

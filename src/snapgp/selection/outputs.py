@@ -25,7 +25,6 @@ _MOST_LATENT = 6
 _FULL_RANK_UP_TO = 5  # outputs
 _FOREIGN = 0.3  # of an output's noise: the least variance with which it starts in any process
 _ROWS = 500  # of a fit alone
-_NEAR = 3.0  # nats from its mode: it is only a start
 _CLEAR = 3.0  # by which a χ² between two outputs' kernels must pass its degrees of freedom
 
 
@@ -53,8 +52,7 @@ class Alone(NamedTuple):
         space, theta = model.space, model.space.start
         covariance = np.diag(space.spread**2)
         if space.size and model.y @ model.y > 1e-20:
-            weights = shipped("default").weights
-            evaluation, reading = find_mode(model, weights, Diagnostics(), near=_NEAR)
+            evaluation, reading = find_mode(model, shipped("default").weights, Diagnostics())
             theta, covariance = evaluation.theta, reading.covariance
         values, unit = space.to_user(theta), setup.scaling.y_variance
         signals = [p.name for p in space.parameters if p.role == Role.SIGNAL]
