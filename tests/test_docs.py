@@ -20,3 +20,11 @@ def test_page(page, tmp_path, monkeypatch):
         exec(block, vars(module))
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists()
+
+
+def test_the_reference_has_every_public_name_and_the_readme_every_page():
+    import snapgp
+
+    reference, readme = (ROOT / "docs/api.md").read_text(), PAGES[0].read_text()
+    assert [name for name in snapgp.__all__ if f"`{name}" not in reference] == []
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
