@@ -108,9 +108,8 @@ def _results(model: Any, X: pl.DataFrame, include_noise: bool) -> dict[str, Any]
             f"probability_{label}": p for label, p in zip(classes, probabilities.T, strict=True)
         }
         return {"class": classes[probabilities.argmax(axis=1)], **each}
-    mean, std = model.predict(X, return_std=True, include_noise=include_noise)
-    lower, upper = model.predict_quantiles(X, [0.025, 0.975], include_noise=include_noise).T
-    return {"mean": mean, "std": std, "lower": lower, "upper": upper}
+    columns = model._summary(X, [0.025, 0.975], include_noise).T
+    return dict(zip(("mean", "std", "lower", "upper"), columns, strict=True))
 
 
 def _outside(model: Any, X: pl.DataFrame, names: list[str]) -> pl.Series:

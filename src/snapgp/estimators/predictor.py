@@ -52,11 +52,22 @@ class Predictor(Fitted):
         exposure: Any = None,
     ) -> np.ndarray:
         """Of the mixture itself, as (rows, quantiles)."""
+        return self._summary(X, quantiles, include_noise, noise_variance, exposure)[:, 2:]
+
+    def _summary(
+        self,
+        X: Any,
+        quantiles: Any,
+        include_noise: bool,
+        noise_variance: Any = None,
+        exposure: Any = None,
+    ) -> np.ndarray:
+        """The mean and the standard deviation, then the quantiles."""
         rows, levels = self._encode(X, exposure=exposure), np.ravel(quantiles).astype(float)
         if not len(levels) or not ((levels > 0) & (levels < 1)).all():
             raise ValueError(f"Quantiles must lie strictly between 0 and 1, not {quantiles!r}.")
         each = self._each(
-            rows, include_noise, noise_variance, lambda m, v, _: m.quantiles(rows.X, levels, v)
+            rows, include_noise, noise_variance, lambda m, v, _: m.summary(rows.X, levels, v)
         )
         return stacked(each)
 

@@ -3,15 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from snapgp import backend
 from snapgp.evaluation.synthetic import TREND_NAMES, Trend
 
 
 def trend_figure(trends: Mapping[str, Trend]) -> Any:
     """Predicted against generating values, with a row of panels for each method."""
-    figure = backend.require("matplotlib.figure", "plots").Figure(
-        figsize=(10, 3.3 * len(trends)), layout="constrained"
-    )
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10, 3.3 * len(trends)), layout="constrained")
     grid = figure.subplots(len(trends), len(TREND_NAMES), squeeze=False)
     for row, (method, trend) in zip(grid, trends.items(), strict=True):
         panels = row, TREND_NAMES, trend.generating.T, trend.predicted.T, trend.correlations()

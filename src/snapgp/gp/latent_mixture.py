@@ -87,8 +87,8 @@ class LatentMixture:
 
         return self._over(X, pooled)[0]
 
-    def quantiles(self, X: np.ndarray, levels: np.ndarray, noise: Noise) -> np.ndarray:
-        """From samples. Every row gets the same random numbers, so bands are smooth."""
+    def summary(self, X: np.ndarray, levels: np.ndarray, noise: Noise) -> np.ndarray:
+        """Quantiles are of samples. Every row gets the same random numbers, so bands are smooth."""
         n_draws, width = len(self._draws), len(self._draws[0].functions)
         count = 2 * math.ceil(_QUANTILE_SAMPLES / n_draws / 2)
         z = quadrature.lattice(count * n_draws, width).reshape(count, n_draws, width, 1)
@@ -104,7 +104,8 @@ class LatentMixture:
                 found.append(np.quantile(y, levels, method="inverted_cdf"))
             return [np.transpose(found)]
 
-        return self._over(X, each_row)[0].T
+        mean, variance = self.moments(X, noise)
+        return np.c_[mean, np.sqrt(variance), self._over(X, each_row)[0].T]
 
     def covariance(self, X: np.ndarray, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
         """By Mehler's expansion of E[y | f] in Hermite polynomials."""

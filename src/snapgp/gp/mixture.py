@@ -15,6 +15,7 @@ from snapgp.parameters import Warp
 from snapgp.tables import Column
 
 _CHUNK_ELEMENTS = 2**18  # draws x rows held at once
+_MAX_ROUNDS = 100
 
 Noise = np.ndarray | None  # for each new row, in the units of y squared; None is the model's own
 
@@ -89,11 +90,14 @@ class Mixture(NamedTuple):
             result[rows] = _pool_density(normals, y[rows])
         return result
 
-    def quantiles(self, X: np.ndarray, levels: np.ndarray, noise: Noise) -> np.ndarray:
-        result = np.empty((len(levels), len(X)))
+    def summary(self, X: np.ndarray, levels: np.ndarray, noise: Noise) -> np.ndarray:
+        """Columns of the mean, the standard deviation and each quantile, from one pass."""
+        result = np.empty((2 + len(levels), len(X)))
         for rows, normals in self._predict(X, noise):
-            result[:, rows] = [_quantile(normals, level) for level in levels]
-        return (result + self.given(X)).T
+            mean, variance = _pool(normals)
+            result[:, rows] = [mean, np.sqrt(variance), *(_quantile(normals, q) for q in levels)]
+        result[np.arange(len(result)) != 1] += self.given(X)
+        return result.T
 
     def covariance(self, X: np.ndarray, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
         backend.check_memory(
@@ -213,21 +217,27 @@ def _pool_density(normals: list[_Normals], y: np.ndarray) -> np.ndarray:
 
 
 def _quantile(normals: list[_Normals], level: float) -> np.ndarray:
-    """The mixture's quantile, which lies between those of its draws."""
-    from scipy.optimize.elementwise import find_root
-
+    """It lies between the draws' own. SciPy's root finders would take most of a prediction's time."""
     stds = [np.sqrt(np.maximum(n.variance, np.finfo(float).tiny)) for n in normals]
     pairs = list(zip(normals, stds, strict=True))
     each = np.vstack([n.warp.inverse(n.mean + special.ndtri(level) * std) for n, std in pairs])
-    low, width = each.min(axis=0), np.ptp(each, axis=0)
-    if not width.any():
-        return low
-
-    def excess(fraction: np.ndarray, row: np.ndarray) -> Array:
-        y = low[row] + fraction * width[row]
-        z = [(n.weight, (n.warp.forward(y) - n.mean[:, row]) / std[:, row]) for n, std in pairs]
-        return sum(weight * special.ndtr(scores).sum(axis=0) for weight, scores in z) - level
-
-    tolerances = {"xatol": 0.0, "xrtol": 1e-11, "fatol": 1e-12 * min(level, 1 - level)}
-    root = find_root(excess, (0.0, 1.0), args=(np.arange(len(low)),), tolerances=tolerances)
-    return low + np.nan_to_num(root.x) * width  # no root is found where the draws agree to rounding
+    low, high = each.min(axis=0), each.max(axis=0)
+    y, rows = 0.5 * (low + high), np.flatnonzero(high > low)
+    for _ in range(
+        _MAX_ROUNDS
+    ):  # of Newton's method, or of bisection where that leaves the bracket
+        at, excess, density = y[rows], -level, 0.0
+        with np.errstate(all="ignore"):
+            for n, std in pairs:
+                z = (n.warp.forward(at) - n.mean[:, rows]) / std[:, rows]
+                excess += n.weight * special.ndtr(z).sum(axis=0)
+                heights = np.exp(n.warp.log_slope(at) - 0.5 * z * z) / std[:, rows]
+                density += n.weight * heights.sum(axis=0) / np.sqrt(2 * np.pi)
+            newton = at - excess / density
+        low[rows], high[rows] = np.where(excess < 0, [at, high[rows]], [low[rows], at])
+        inside = (low[rows] <= newton) & (newton <= high[rows])
+        y[rows] = np.where(inside, newton, 0.5 * (low[rows] + high[rows]))
+        rows = rows[(y[rows] != at) & ~(inside & (abs(excess) < 1e-7 * min(level, 1 - level)))]
+        if not len(rows):
+            break
+    return y
