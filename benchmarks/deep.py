@@ -46,7 +46,7 @@ def sparse(options):
 
 
 def gpytorch_deep_gp(data, n_steps):
-    """Two layers like ours and the same minibatch, in float32. Yields the NLPD at every fifth of the run."""
+    """Two layers like ours and the same minibatch, in float32. Yields the NLPD five times."""
     import gpytorch
     from gpytorch.models.deep_gps import DeepGP, DeepGPLayer
     from gpytorch.variational import CholeskyVariationalDistribution, VariationalStrategy

@@ -154,7 +154,7 @@ def test_covariance_has_the_kernels_values_and_gradients(name):
 def test_the_loop_stops_early_and_keeps_the_best_scoring_weights():
     outcome = loop.minimise(
         "test",
-        lambda: loop.Adam(lambda w: -w["x"].sum(), {"x": np.zeros(1)}, {"x": 0.1}, "cpu"),
+        loop.Adam(lambda w: -w["x"].sum(), {"x": np.zeros(1)}, {"x": 0.1}, "cpu"),
         loop.Schedule(max_steps=1000, round_steps=1, tolerance=0.0001, patience=3),
         score=lambda w: abs(w["x"][0] - 3.0),
     )

@@ -113,6 +113,13 @@ def test_variants_place_new_rows_and_are_saved(options, tmp_path):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).embedding_, model.embedding_)
 
 
+def test_an_arc_is_not_left_as_a_plane():
+    rng = np.random.default_rng(0)
+    Y = np.sin(np.outer(rng.uniform(-1, 1, 100), np.arange(1, 7) / 2) + np.arange(6))
+    model = GPLVM(3, n_inducing=15).fit(Y + 0.03 * rng.standard_normal(Y.shape))
+    assert model.relevance_[0] > 0.99
+
+
 def test_views_share_some_dimensions_and_keep_others():
     rng = np.random.default_rng(0)
     shared, left, right = rng.uniform(-1, 1, (3, 100))

@@ -10,18 +10,20 @@ from sklearn.utils.validation import check_is_fitted
 from snapgp import backend
 from snapgp.deep.estimator import Saved, check_choice, check_counts
 from snapgp.deep.inputs import units_of
-from snapgp.deep.latent.fitting import Latents, Problem
+from snapgp.deep.latent.fitting import Fitting
+from snapgp.deep.latent.model import Latents, Model
+from snapgp.deep.latent.placing import place
 from snapgp.deep.latent.views import noise_of, steepness
 from snapgp.estimators.fitted import Fitted
 from snapgp.inference.diagnostics import Diagnostics
 from snapgp.inference.options import generator
-from snapgp.kernels import Linear
+from snapgp.kernels import Kernel, Linear
 from snapgp.kernels.binding import NAMED
 from snapgp.parameters import Data, Scaling
 from snapgp.solvers.lowrank import blocks
 from snapgp.tables import Schema, checks
 
-_KERNELS = {**NAMED, "linear": Linear}
+_KERNELS: dict[str, type[Kernel]] = {**NAMED, "linear": Linear}
 
 
 class GPLVM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted, Saved):
@@ -96,13 +98,10 @@ class GPLVM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted, Saved):
             clock = self._learn_clock(times, len(X), width)
             times = _read_times(times, *clock)
         Y, rng = scaling.inputs(X), generator(self.random_state)
-        latents, outcome = self._problem(schema, Y, width, backend.torch_device(self.device)).fit(
-            size, self.back_constrained, times, self.dynamics, self.max_steps, rng
-        )
-        diagnostics = Diagnostics(self.inference, "inducing", outcome.converged)
-        diagnostics.trace = [-loss for loss in outcome.trace]
-        jacobian = np.isfinite(X).sum(axis=0) @ np.log(scaling.x_scale)
-        diagnostics.log_evidence = latents.objective - float(jacobian)
+        model, device = self._model_of(schema, Y, width), backend.torch_device(self.device)
+        fitting = Fitting(model, self.dynamics, self.max_steps, device)
+        latents, diagnostics = fitting.run(width, size, self.back_constrained, times, rng)
+        diagnostics.log_evidence -= float(np.isfinite(X).sum(axis=0) @ np.log(scaling.x_scale))
         return self._adopt(schema, scaling, Y, latents, clock, diagnostics)
 
     def fit_transform(self, X: Any, y: Any = None, times: Any = None) -> np.ndarray:
@@ -113,7 +112,7 @@ class GPLVM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted, Saved):
         check_is_fitted(self)
         X = self._read(X, self._schema)
         checks.check_inputs(self._schema, np.where(np.isnan(X), 0.0, X))
-        mean, std = self._public(*self._model.place(self._latents, self._scaling.inputs(X)))
+        mean, std = self._public(*place(self._model, self._latents, self._scaling.inputs(X)))
         return (mean, std) if return_std else mean
 
     def inverse_transform(
@@ -164,7 +163,7 @@ class GPLVM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted, Saved):
         self._state, self._clock = [schema, scaling, Y, latents, clock, diagnostics], clock
         self._scaling, self._latents, self.diagnostics_ = scaling, latents, diagnostics
         self._n_features_out = len(latents.scale)
-        self._model = self._problem(schema, Y, len(latents.scale), "cpu")
+        self._model = self._model_of(schema, Y, len(latents.scale))
         slopes = np.array([steepness(self._model.kernel, d.theta) for d in latents.decoders])
         shares = slopes * latents.mean.var(axis=0) + np.finfo(float).tiny
         shares /= shares.sum(axis=1, keepdims=True)
@@ -181,17 +180,16 @@ class GPLVM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted, Saved):
         scale, order = self._latents.scale, self._order
         return (mean / scale)[:, order], (std / scale)[:, order]
 
-    def _problem(self, schema: Schema, Y: np.ndarray, width: int, device: str) -> Problem:
+    def _model_of(self, schema: Schema, Y: np.ndarray, width: int) -> Model:
         names = [column.name for column in schema.columns]
-        positions = {name: index for index, name in enumerate(names)}
+        positions: dict[Any, Any] = {name: index for index, name in enumerate(names)}
         given = [names] if self.views is None else self.views
-        views = [[positions.get(column, column) for column in view] for view in given]
+        views: Any = [[positions.get(column, column) for column in view] for view in given]
         listed = [column for view in views for column in view]
         if not all(views) or len(listed) != len(names) or set(listed) != set(range(len(names))):
             raise ValueError(f"views must share out the columns {names}, each to exactly one.")
         data = Data.unscaled(np.zeros((1, width)), np.zeros(1))
-        kernel = _KERNELS[self.kernel]().bind(data)
-        return Problem(Y, views, kernel, data, self.inference, device)
+        return Model(Y, views, _KERNELS[self.kernel]().bind(data), self.inference)
 
     def _learn_clock(self, times: Any, n_rows: int, width: int) -> tuple[Schema, Scaling]:
         if self.inference == "ml":

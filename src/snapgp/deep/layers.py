@@ -81,7 +81,7 @@ class Learner:
 
     def __init__(self, name: str, kernel: Any, width: int, size: int, device: str) -> None:
         self.name, self.kernel, self.steps = name, kernel, 0
-        self.means = tensor(np.zeros((width, size)), device).requires_grad_()
+        self.means: Any = tensor(np.zeros((width, size)), device).requires_grad_()
         self.axes = torch.eye(size).to(self.means.detach())
         self.curvature, self.velocity = 0.0 * self.axes, torch.zeros_like(self.means)
         self.shares, self.variances = 1.0 + self.velocity[:, :1], 1e-4 + self.velocity

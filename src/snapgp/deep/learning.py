@@ -60,7 +60,7 @@ def learn(
     rate, max_steps = _THETA_RATE * (options.inference != "fixed"), max(k.max_steps for k in nodes)
     outcome = loop.minimise(
         "Learning the kernel",
-        lambda: training.optimiser(peak.theta, rate, rng),
+        training.optimiser(peak.theta, rate, rng),
         loop.Schedule(max_steps, 20, tolerance=0.003, patience=6, cooling=0.0 if guarded else 0.2),
         score if guarded else None,
     )
@@ -145,8 +145,8 @@ class _Training(NamedTuple):
         """Per row."""
         (batch, sites, pull), theta = surrogate, self.hold(weights)
         own, noise = batch.space.expand(theta).tensor_split([batch.kernel.size])
-        parts = sites[:2] if sites else (batch.y, batch.likelihood.variances(noise)[0])
-        sites = Sites(*(tensor(part, self.device) for part in parts))
+        values, variances = sites[:2] if sites else (batch.y, batch.likelihood.variances(noise)[0])
+        sites = Sites(tensor(values, self.device), tensor(variances, self.device))
         prior = Dense().prepare(batch.kernel, batch.mean, own, tensor(batch.X, self.device))
         evidence = prior(sites)[0].log_evidence.sum() + (tensor(pull, self.device) * theta).sum()
         return -evidence / len(batch.y) - batch.space.log_prior(theta).value / len(self.rows)

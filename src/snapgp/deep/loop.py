@@ -13,6 +13,7 @@ import torch
 
 from snapgp import backend
 from snapgp.backend import Array
+from snapgp.inference.diagnostics import Diagnostics
 
 Weights: TypeAlias = dict[str, Array]
 Loss: TypeAlias = Callable[[Weights], torch.Tensor]
@@ -43,17 +44,19 @@ class Outcome(NamedTuple):
     trace: list[float]  # the loss or the score after each round
     converged: bool
 
+    def diagnostics(self, inference: str) -> Diagnostics:
+        return Diagnostics(inference, "inducing", self.converged, trace=[-x for x in self.trace])
 
-@torch.inference_mode(False)
+
 @torch.enable_grad()
 def minimise(
     task: str,
-    start: Callable[[], Optimiser],
+    optimiser: Optimiser,
     schedule: Schedule,
     score: Callable[[Weights], float] | None = None,
 ) -> Outcome:
     """With a `score` on held-out rows, the weights that had the lowest are kept, not the last."""
-    optimiser, (end, round_steps, tolerance, patience, cooling) = start(), schedule
+    end, round_steps, tolerance, patience, cooling = schedule
     kept = arrays(optimiser.weights)
     trace, step, converged = [score(kept)] if score else [], 0, False
     with backend.progress(task) as report, backend.blas_threads(0):

@@ -81,8 +81,10 @@ class GPRegressionNetwork(MultiOutputMixin, RegressorMixin, Predictor, Saved):
         reader, units = Reader.learn(X, schema.columns), units_of(Y)
         X, Y = reader(X), (Y - units[0]) / units[1]
         start, learners = self._start(X, Y, device, rng)
-        data = (tensor(part, device) for part in (X, np.nan_to_num(Y), 1.0 * seen))
-        forward = partial(_forward, learners, *data)
+        inputs, targets, masks = (
+            tensor(part, device) for part in (X, np.nan_to_num(Y), 1.0 * seen)
+        )
+        forward = partial(_forward, learners, inputs, targets, masks)
         layers, noise, diagnostics = train(self, forward, learners, start, len(X), rng)
         normals = [layer.normals(self.n_draws, rng) for layer in layers[1:]]
         return self._adopt(schema, Trained(reader, units, layers, normals, noise, diagnostics))

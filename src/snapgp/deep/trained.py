@@ -1,6 +1,6 @@
 """A trained model made of layers, and its predictions as a mixture over draws."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -34,7 +34,7 @@ class Trained(NamedTuple):
     def noise_variances(self) -> np.ndarray:
         return self.noise * self.units[1] ** 2
 
-    def as_fit(self, output: int, last: Layer, draws: list[Hidden]) -> Fit:
+    def as_fit(self, output: int, last: Layer, draws: Sequence[Hidden]) -> Fit:
         """A mixture asks its model only for the noise and for a size, here the last layer's."""
         size, width, (offset, scale) = (
             len(last.points),

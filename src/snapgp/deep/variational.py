@@ -62,12 +62,11 @@ def train(
     rates = {name: kinds[name.rpartition(".")[2]] for name in start}
     outcome = loop.minimise(
         type(settings).__name__,
-        lambda: loop.Adam(loss, start, rates, device, natural_steps),
+        loop.Adam(loss, start, rates, device, natural_steps),
         loop.Schedule(settings.max_steps, 100, _TOLERANCE * n_rows, patience=5, cooling=0.4),
     )
     weights = loop.tensors(outcome.weights, device)
-    diagnostics = Diagnostics("variational", "inducing", outcome.converged)
-    diagnostics.trace = [-value for value in outcome.trace]
+    diagnostics = outcome.diagnostics("variational")
     return (
         [learner.fitted(weights) for learner in learners],
         loop.array(_noise(weights)),

@@ -99,7 +99,10 @@ class Convolutional(Embedding):
         raw, offset, scale = raw[:256], np.array([raw.mean()]), np.array([raw.std() or 1.0])
         patches = array(self._patches(torch.tensor((raw - offset) / scale)))
         n_positions, pixels = patches.shape[1:]
-        theta, patches = np.r_[np.full(pixels, 0.5 * math.log(pixels)), 0], np.vstack(patches)
+        theta, patches = (
+            np.r_[np.full(pixels, 0.5 * math.log(pixels)), 0],
+            patches.reshape(-1, pixels),
+        )
         weights = {
             "pixel.offset": offset,
             "pixel.scale": scale,

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapgp import backend, infer
+from snapgp import backend
 from snapgp.backend import Array, namespace
+from snapgp.estimators.functions import infer
 from snapgp.kernels import Kernel
-from snapgp.kernels.binding import as_kernel
 from snapgp.means import Zero
 from snapgp.solvers import Dense, Posterior, Sites
 from snapgp.storage.codec import register_deep
@@ -45,5 +45,6 @@ class Dynamics(NamedTuple):
         return np.stack(list(each), axis=-1)
 
 
-def first_log_lengthscale(name: str, times: np.ndarray, path: np.ndarray) -> np.ndarray:
-    return np.log(infer(times, path, as_kernel(name), "map", solver="dense").mode["lengthscale"])
+def first_timescale(kernel: Kernel, times: np.ndarray, path: np.ndarray) -> np.ndarray:
+    """The log length-scale of the amortized fit to one path."""
+    return np.log(infer(times, path, kernel, "map", solver="dense").mode["lengthscale"])

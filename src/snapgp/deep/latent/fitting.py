@@ -1,12 +1,6 @@
-"""Finding the latents of the training rows, and those of new rows.
-
-The kernels see latents u = scale × z, where z has the standard normal prior. In the plain Bayesian
-model the best scale of each dimension is known in closed form, so relevance moves at no cost.
-"""
+"""Finding the latents of the training rows, by raising the collapsed bound."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,209 +10,153 @@ from torch import Tensor
 
 from snapgp.deep import loop
 from snapgp.deep.latent import dynamics
-from snapgp.deep.latent.constraint import Encoder, squared_distances
+from snapgp.deep.latent.constraint import Encoder
 from snapgp.deep.latent.dynamics import Dynamics
-from snapgp.deep.latent.views import Collapsed, Decoder, Observed, noise_of, steepness
-from snapgp.deep.loop import Weights, array, tensor
-from snapgp.kernels import Kernel
+from snapgp.deep.latent.model import Latents, Model
+from snapgp.deep.latent.views import Collapsed
+from snapgp.deep.loop import Weights, array
+from snapgp.inference.diagnostics import Diagnostics
 from snapgp.kernels.binding import as_kernel
-from snapgp.likelihoods import Gaussian
-from snapgp.parameters import Data, Space
-from snapgp.solvers.lowrank import blocks
-from snapgp.storage.codec import register_deep
+from snapgp.parameters import Parameter, Space
 
 # A start with little noise and sharp latents keeps dimensions alive until the data have spoken.
 _FIRST_NOISE = 0.01
 _FIRST_VARIANCE = 0.1
 _TOLERANCE = 0.01  # nats per observed cell, over two rounds
-_PLACING = loop.Schedule(max_steps=120, round_steps=120, tolerance=0.0, cooling=0.8)
+_ROUND = 50  # steps
 
 
-@register_deep
-class Latents(NamedTuple):
-    """A fitted model, in the kernels' units. Point estimates have no `variance`."""
-
-    mean: np.ndarray
-    variance: np.ndarray | None
-    scale: np.ndarray
-    decoders: list[Decoder]
-    encoder: Encoder | None
-    dynamics: Dynamics | None
-    objective: float
-
-
-class State(NamedTuple):
+class _State(NamedTuple):
     mean: Tensor
     variance: Tensor | None
     scale: Tensor
-    penalty: Tensor | float  # what the prior of the latents costs
+    penalty: Tensor  # what the prior of the latents costs
     dynamics: Dynamics | None = None
 
 
-@dataclass
-class Problem:
-    """`Y` is in model units, with NaN for missing values. `views` lists each view's columns."""
+class Fitting:
+    def __init__(self, model: Model, time_kernel: str, max_steps: int, device: str) -> None:
+        self.model, self.max_steps, self.device = model, max_steps, device
+        self.time_kernel, self.seen = as_kernel(time_kernel), model.observed(model.Y, device)
+        self.space = Space([*model.kernel.parameters, Parameter("noise", center=-2.0, spread=2.0)])
 
-    Y: np.ndarray
-    views: Sequence[Sequence[int]]
-    kernel: Kernel
-    data: Data  # that the kernel is bound to
-    inference: str
-    device: str
-
-    def fit(
+    def run(
         self,
+        width: int,
         n_inducing: int,
         back_constrained: bool,
         times: np.ndarray | None,
-        time_kernel: str,
-        max_steps: int,
         rng: np.random.Generator,
-    ) -> tuple[Latents, loop.Outcome]:
-        mean = _principal_components(self.Y, self.data.X.shape[1], rng)
+    ) -> tuple[Latents, Diagnostics]:
+        Y, mean = self.model.Y, _principal_components(self.model.Y, width, rng)
         scale = np.sqrt((mean**2).mean(axis=0))
-        theta = np.r_[np.zeros(self.kernel.size), 0.5 * math.log(_FIRST_NOISE)]
+        theta = np.r_[np.zeros(self.model.kernel.size), 0.5 * math.log(_FIRST_NOISE)]
         points = mean[rng.permutation(len(mean))[:n_inducing]]
         start = {
             "mean": mean,
             "scale": scale,
             "points": points + 0.01 * scale * rng.standard_normal(points.shape),
-            "theta": np.tile(theta, (len(self.views), 1)),
+            "theta": np.tile(theta, (len(self.seen), 1)),
         }
-        if self.inference == "bayes":
+        if self.model.inference == "bayes":
             start["log_variance"] = np.log(_FIRST_VARIANCE * scale**2) + 0.0 * mean
-        encoder = Encoder.spanning(self.Y, rng) if back_constrained else None
+        encoder = Encoder.spanning(Y, rng) if back_constrained else None
         if encoder:
-            start["basis"] = encoder(self.Y)
+            start["basis"] = encoder(Y)
             start["mean"] = start["basis"].T @ mean
         if times is not None:
             start["times"] = times
-            start["log_timescale"] = dynamics.first_log_lengthscale(time_kernel, times, mean[:, 0])
+            start["log_timescale"] = dynamics.first_timescale(self.time_kernel, times, mean[:, 0])
 
-        self.time_kernel, self.seen = as_kernel(time_kernel), self._observed(self.Y)
-        self.space = Space([*self.kernel.parameters, *Gaussian().declare(self.data)])
-        tolerance = _TOLERANCE * np.isfinite(self.Y).sum()
-        outcome = loop.minimise(
-            "GPLVM",
-            lambda: loop.QuasiNewton(self._loss, start, self._units, self.device),
-            loop.Schedule(max_steps, 50, tolerance, patience=2),
-        )
-        return self._fitted(outcome.weights, encoder), outcome
+        outcome = self._climb(start, self.max_steps)
+        # A curved line can settle as a plane, and no small step leads from there to the line.
+        for n_kept in range(self._n_used(outcome.weights) - 1, 0, -1):
+            rival = self._climb(_keeping(start, n_kept), min(self.max_steps, _ROUND))
+            if rival.trace[-1] >= outcome.trace[-1]:
+                break
+            outcome = self._climb(rival.weights, self.max_steps)
+        return self._fitted(outcome, encoder)
 
-    def place(self, latents: Latents, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The mean and variance of new rows. Each starts at the training row that is most like it.
+    def _climb(self, start: Weights, max_steps: int) -> loop.Outcome:
+        tolerance = _TOLERANCE * np.isfinite(self.model.Y).sum()
+        optimiser = loop.QuasiNewton(self._loss, start, self._units, self.device)
+        return loop.minimise("GPLVM", optimiser, loop.Schedule(max_steps, _ROUND, tolerance, 2))
 
-        Adam treats every entry alone, so a row's result does not depend on the other rows.
-        """
-        nearest = np.hstack(
-            [squared_distances(Y[b], self.Y).argmin(1) for b in blocks(len(Y), 256)]
-        )
-        mean = latents.encoder(Y) if latents.encoder else latents.mean[nearest]
-        variance = None if latents.variance is None else latents.variance[nearest]
-        known = np.isclose(Y, self.Y[nearest], rtol=0, atol=1e-12, equal_nan=True).all(axis=1)
-        new = np.flatnonzero(~known)
-        if not (latents.encoder and variance is None):
-            for rows in (new[block] for block in blocks(len(new), 64)):
-                mean[rows], found = self._descend(latents, Y[rows], mean[rows])
-                if variance is not None:
-                    variance[rows] = found
-        return mean, variance
-
-    def _descend(self, latents: Latents, Y: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, ...]:
-        seen, bayes = self._observed(Y), self.inference == "bayes"
-        decoders = [Decoder(*(tensor(part, self.device) for part in d)) for d in latents.decoders]
-        thetas, scale = [d.theta for d in decoders], tensor(latents.scale, self.device)
-        origin, unit = tensor(mean, self.device), self._spread(thetas, seen, scale)
-
-        def moments(w: Weights) -> tuple[Tensor, Tensor]:
-            return origin + unit * w["move"], unit**2 * w["log_variance"].exp()
-
-        def loss(w: Weights) -> Tensor:
-            mean, variance = moments(w)
-            pairs = zip(decoders, seen, strict=True)
-            total = sum(
-                d.misfit(self.kernel, s, mean, variance if bayes else None) for d, s in pairs
-            )
-            return total + self._penalty(mean, variance, scale)
-
-        start = {"move": 0.0 * mean, "log_variance": 0.0 * mean}
-        rates = {"move": 0.0 if latents.encoder else 1.0, "log_variance": 0.2}
-        found = loop.minimise("GPLVM", lambda: loop.Adam(loss, start, rates, self.device), _PLACING)
-        return tuple(map(array, moments(loop.tensors(found.weights, self.device))))
-
-    def _observed(self, Y: np.ndarray) -> list[Observed]:
-        return [Observed.of(Y[:, columns], self.device) for columns in self.views]
-
-    def _state(self, w: Weights) -> State:
+    def _state(self, w: Weights) -> _State:
         mean, scale = w["basis"] @ w["mean"] if "basis" in w else w["mean"], w["scale"]
         variance = w["log_variance"].exp() if "log_variance" in w else None
         if "times" not in w:
-            if variance is not None:
+            if (
+                variance is not None
+            ):  # the best scales have a closed form, so relevance moves freely
                 scale = (mean**2 + variance).mean(0).sqrt()
-            return State(mean, variance, scale, self._penalty(mean, variance, scale))
+            return _State(mean, variance, scale, self.model.penalty(mean, variance, scale))
         sites = dynamics.KNOWN + 0.0 * mean if variance is None else variance / scale**2
         paths = Dynamics(
             self.time_kernel, w["log_timescale"], w["times"], (mean / scale).T, sites.T
         )
         if variance is None:
-            return State(mean, None, scale, -paths.posterior().log_evidence.sum(), paths)
+            return _State(mean, None, scale, -paths.posterior().log_evidence.sum(), paths)
         mean, variance, divergence = paths.smoothed()
-        return State(scale * mean.T, scale**2 * variance.T, scale, divergence, paths)
+        return _State(scale * mean.T, scale**2 * variance.T, scale, divergence, paths)
 
-    def _penalty(self, mean: Tensor, variance: Tensor | None, scale: Tensor) -> Tensor | float:
-        penalty = 0.0 if self.inference == "ml" else 0.5 * ((mean / scale) ** 2).sum()
-        if self.inference != "bayes" or variance is None:
-            return penalty
-        ratio = variance / scale**2
-        return penalty + 0.5 * (ratio - ratio.log() - 1.0).sum()
-
-    def _collapsed(self, w: Weights, state: State) -> list[Collapsed]:
-        pairs = zip(w["theta"], self.seen, strict=True)
-        return [Collapsed.of(self.kernel, t, w["points"], seen, *state[:2]) for t, seen in pairs]
+    def _bound(self, w: Weights) -> tuple[Tensor, _State, list[Collapsed]]:
+        state, pairs = self._state(w), zip(w["theta"], self.seen, strict=True)
+        views = [Collapsed.of(self.model.kernel, t, w["points"], s, *state[:2]) for t, s in pairs]
+        return sum((view.bound() for view in views), -state.penalty), state, views
 
     def _loss(self, w: Weights) -> Tensor:
-        state = self._state(w)
-        loss = state.penalty - torch.stack([v.bound() for v in self._collapsed(w, state)]).sum()
-        if self.inference == "ml":
-            return loss
-        return loss - self.space.log_prior(w["theta"]).value.sum()
+        prior = (
+            0.0 if self.model.inference == "ml" else self.space.log_prior(w["theta"]).value.sum()
+        )
+        return -self._bound(w)[0] - prior
 
     def _units(self, w: Weights) -> Weights:
         """Roughly each weight's posterior standard deviation, which evens out the curvature."""
-        state, typical = self._state(w), 3.0 / math.sqrt(len(self.Y))
+        state, typical = self._state(w), 3.0 / math.sqrt(len(self.model.Y))
         theta = torch.full_like(w["theta"][0], typical)
         theta[-1] *= 0.2
-        if self.inference == "map":  # or latents and length-scales shrink together, for the prior
+        if self.model.inference == "map":  # or latents and length-scales would shrink together
             theta[: len(state.scale)] = 0.0
         units = {"theta": theta, "points": 0.1 * state.scale, "log_timescale": typical}
         if state.variance is None:
-            spread = self._spread(w["theta"], self.seen, state.scale)
+            spread = self.model.spread(w["theta"], self.seen, state.scale)
         else:
             spread, units["log_variance"] = (0.5 * w["log_variance"]).exp(), 1.4
         units["mean"] = 2.0 * (spread.median(0).values if "basis" in w else spread)
         return {name: unit for name, unit in units.items() if name in w}
 
-    def _spread(self, thetas: Sequence[Tensor], seen: list[Observed], scale: Tensor) -> Tensor:
-        """How closely each row's observed cells should pin down its latents."""
-        precision = scale**-2
-        for theta, view in zip(thetas, seen, strict=True):
-            counts = view.masks[view.groups].sum(0)[:, None]
-            precision = precision + counts * steepness(self.kernel, theta) / noise_of(theta)
-        return precision**-0.5
+    def _n_used(self, weights: Weights) -> int:
+        """How many dimensions the data have narrowed, if the latents have a posterior."""
+        _, variance, scale, *_ = self._state(loop.tensors(weights, self.device))
+        return 0 if variance is None else int((variance.median(0).values < 0.5 * scale**2).sum())
 
-    def _fitted(self, weights: Weights, encoder: Encoder | None) -> Latents:
-        w = loop.tensors(weights, self.device)
-        state = self._state(w)
-        views, paths = self._collapsed(w, state), state.dynamics
+    def _fitted(
+        self, outcome: loop.Outcome, encoder: Encoder | None
+    ) -> tuple[Latents, Diagnostics]:
+        bound, state, views = self._bound(loop.tensors(outcome.weights, self.device))
+        paths, diagnostics = state.dynamics, outcome.diagnostics(self.model.inference)
+        diagnostics.log_evidence = float(bound)
         return Latents(
             array(state.mean),
             None if state.variance is None else array(state.variance),
             array(state.scale),
             [view.decoder() for view in views],
-            encoder and encoder._replace(weights=encoder.weights @ weights["mean"]),
+            encoder and encoder._replace(weights=encoder.weights @ outcome.weights["mean"]),
             paths and Dynamics(paths.kernel, *map(array, paths[1:])),
-            float(sum(view.bound() for view in views) - state.penalty),
-        )
+        ), diagnostics
+
+
+def _keeping(start: Weights, n_kept: int) -> Weights:
+    """With all but the first dimensions turned off: at their prior, and unseen by the kernels."""
+    kept = np.arange(len(start["scale"])) < n_kept
+    shrink = np.where(kept, 1.0, 1e-4)
+    return start | {
+        "mean": start["mean"] * kept,
+        "log_variance": np.where(kept, start["log_variance"], 2 * np.log(shrink * start["scale"])),
+        "points": start["points"] * shrink,
+        "scale": start["scale"] * shrink,
+    }
 
 
 def _principal_components(Y: np.ndarray, width: int, rng: np.random.Generator) -> np.ndarray:
