@@ -32,6 +32,26 @@ def friedman(n_rows):
     return Split(X[10_000:], y[10_000:] + rng.standard_normal(n_rows), X[:10_000], y[:10_000])
 
 
+def labelled(n_rows):
+    """Whether Friedman's noisy function is above its median."""
+    data = friedman(n_rows)
+    noisy = data.y_test + np.random.default_rng(1).standard_normal(len(data.y_test))
+    return data._replace(y=data.y > 14.4, y_test=noisy > 14.4)
+
+
+def our_classifier(batch_size, n_rows):
+    from sklearn.metrics import log_loss
+
+    from snapgp import GPClassifier
+    from snapgp.solvers import Inducing
+
+    data = labelled(n_rows)
+    gp = GPClassifier(solver=Inducing(batch_size=batch_size) if batch_size else "auto")
+    GPClassifier().fit(data.X[:50], data.y[:50])
+    shares, seconds = cpu_timed(lambda: gp.fit(data.X, data.y).predict_proba(data.X_test))
+    return {"seconds": seconds, "NLPD": log_loss(data.y_test, shares)}
+
+
 def ours(solver, make, *arguments):
     from snapgp import GPRegressor
     from snapgp.solvers import Inducing
@@ -77,14 +97,21 @@ def peer_curve(options, name, kind, *arguments):
     return np.array(curves[name][kind])
 
 
+def arrival(curve):
+    _, best, error = curve[curve[:, 1].argmin()]
+    return {
+        "seconds": curve[(curve[:, 1] <= best + CLOSE).argmax(), 0],
+        "NLPD": best,
+        "RMSE": error,
+    }
+
+
 def tables(options):
     for name in options.sets:
         source, rows = (table, options.data, name), {}
         for kind in ("SGPR", "SVGP"):
             curve = peer_curve(options, name, kind, {"seconds": CAPS[name]}, *source)
-            _, best, error = curve[curve[:, 1].argmin()]
-            seconds = curve[(curve[:, 1] <= best + CLOSE).argmax(), 0]
-            rows[kind] = {"seconds": seconds, "NLPD": best, "RMSE": error}
+            rows[kind] = arrival(curve)
         quicker = min(row["seconds"] for row in rows.values())
         for solver in ("auto", "inducing"):
             rows[solver] = alone(ours, solver, *source)
@@ -106,6 +133,13 @@ def default(options):
     show("Friedman's function, the default", frame, 4)
 
 
+def classes(options):
+    curve = peer_curve(options, "classes", "SVGP", {"seconds": 60}, labelled, 10**5)
+    rows = {"SVGP": arrival(curve), "auto": alone(our_classifier, None, 10**5)}
+    rows["batch_size=1024"] = alone(our_classifier, 1024, 10**5)
+    show("Two classes, 100,000 rows", pd.DataFrame.from_dict(rows, orient="index"), 4)
+
+
 def switch(options):
     """One row either side of the last dense fit."""
     from snapgp.inference.solver_choice import DENSE_UP_TO
@@ -123,7 +157,7 @@ def first_rows(folder, name, n_rows):
     return data._replace(X=data.X[rows], y=data.y[rows])
 
 
-PARTS = {part.__name__: part for part in (tables, million, default, switch)}
+PARTS = {part.__name__: part for part in (tables, million, default, classes, switch)}
 
 if __name__ == "__main__":
     arguments = parser(__doc__)

@@ -7,6 +7,7 @@ import gpytorch
 import numpy as np
 import torch
 from common import gaussian_nlpd, rmse
+from sklearn.metrics import log_loss
 
 BATCH_SIZE = 1024
 
@@ -67,10 +68,13 @@ def curve(kind, data, n_points, seconds=np.inf, epochs=np.inf, dtype=torch.float
     keep = np.ptp(data.X, axis=0) > 0
     centre, scale = data.X.mean(axis=0)[keep], data.X.std(axis=0)[keep]
     X, X_test = (torch.tensor((A[:, keep] - centre) / scale).to(dtype) for A in data[::2])
-    y = torch.tensor((data.y - data.y.mean()) / data.y.std()).to(dtype)
-    floor = gpytorch.constraints.GreaterThan(1e-4 if dtype == torch.float32 else 1e-7)
-    likelihood = gpytorch.likelihoods.GaussianLikelihood(noise_constraint=floor)
-    likelihood.noise = 0.1
+    if labels := data.y.dtype == bool:
+        y, likelihood = torch.tensor(data.y).to(dtype), gpytorch.likelihoods.BernoulliLikelihood()
+    else:
+        y = torch.tensor((data.y - data.y.mean()) / data.y.std()).to(dtype)
+        floor = gpytorch.constraints.GreaterThan(1e-4 if dtype == torch.float32 else 1e-7)
+        likelihood = gpytorch.likelihoods.GaussianLikelihood(noise_constraint=floor)
+        likelihood.noise = 0.1
     model = kind(X, y, X[torch.randperm(len(X))[:n_points]], likelihood).to(dtype)
     steps, left = model.steps(X, y), epochs * -(-len(y) // BATCH_SIZE)
     spent, points = 0.0, []
@@ -86,6 +90,9 @@ def curve(kind, data, n_points, seconds=np.inf, epochs=np.inf, dtype=torch.float
             parts = [likelihood(model(rows)) for rows in X_test.split(2 * BATCH_SIZE)]
             mean, std = (np.hstack([getattr(p, n) for p in parts]) for n in ("mean", "stddev"))
         elapsed = before + time.process_time() - start
-        mean, std = data.y.mean() + data.y.std() * mean, data.y.std() * std
-        points.append((elapsed, gaussian_nlpd(mean, std, data.y_test), rmse(mean, data.y_test)))
+        if labels:
+            points.append((elapsed, log_loss(data.y_test, mean), rmse(mean, data.y_test)))
+        else:
+            mean, std = data.y.mean() + data.y.std() * mean, data.y.std() * std
+            points.append((elapsed, gaussian_nlpd(mean, std, data.y_test), rmse(mean, data.y_test)))
     return points

@@ -11,7 +11,8 @@ from scipy.stats import multivariate_normal
 
 import snapgp
 from snapgp import GPClassifier, GPRegressor
-from snapgp.inference import solver_choice, sparse
+from snapgp.inference import solver_choice
+from snapgp.inference.sparse import fit
 from snapgp.kernels import (
     SE,
     Linear,
@@ -143,14 +144,13 @@ def test_a_large_fit_reports_draws_reloads_and_holds_no_matrix(tmp_path):
 
 @pytest.mark.parametrize("solver", ["auto", "inducing"])
 def test_detail_that_a_random_block_reads_as_noise_is_found(solver, monkeypatch):
-    monkeypatch.setattr(sparse, "_GAUSSIAN", sparse._Sizes(60, 100, 600, 600, 2e10))
-    monkeypatch.setattr(solver_choice, "DENSE_UP_TO", 2000)
+    monkeypatch.setattr(fit, "_GAUSSIAN", fit._Sizes(60, 100, 600, 600, 2e10))
     rng = np.random.default_rng(0)
-    X = np.c_[rng.random(4000), np.zeros(4000)]
+    X = rng.random((12_000, 1))
     truth = np.sin(500 * X[:, 0])
     kernel = RationalQuadratic()  # which has no state-space form
-    gp = GPRegressor(kernel, solver=solver).fit(X, truth + 0.1 * rng.standard_normal(4000))
-    assert rmse(gp.predict(X), truth) < 0.05
+    gp = GPRegressor(kernel, solver=solver).fit(X, truth + 0.1 * rng.standard_normal(len(X)))
+    assert rmse(gp.predict(X[:500]), truth[:500]) < 0.03
 
 
 def test_a_few_rows_far_from_the_rest_get_their_own_points():
@@ -163,7 +163,7 @@ def test_a_few_rows_far_from_the_rest_get_their_own_points():
 def test_a_rare_class_gets_its_rate():
     X = np.random.default_rng(0).random((10_000, 2))
     gp = GPClassifier().fit(X, np.arange(10_000) < 20)
-    assert gp.predict_proba(X[::10])[:, 1].mean() == pytest.approx(0.002, rel=0.6)
+    assert gp.predict_proba(X[::10])[:, 1].mean() == pytest.approx(0.002, rel=0.3)
 
 
 def test_a_white_kernel_needs_fitc(monkeypatch):

@@ -11,7 +11,7 @@ def test_collapsing_summed_statistics_is_gaussian_conditioning(rng):
     features, Y, noise = rng.normal(size=(30, 5)), rng.normal(size=(2, 30)), rng.uniform(1, 2, 30)
     halves = (slice(0, 12), slice(12, 30))
     parts = (lowrank.Statistics.of(features[i], Y[:, i], noise[i]) for i in halves)
-    weights, evidence, _ = lowrank.collapse(lowrank.Statistics.total(parts))
+    weights, evidence, _ = lowrank.collapse(lowrank.total(parts))
     prior = features @ features.T
     covariance = prior + np.diag(noise)
     assert evidence == pytest.approx(multivariate_normal(cov=covariance).logpdf(Y))

@@ -14,7 +14,6 @@ from snapgp.inference.options import generator
 from snapgp.solvers import Experts
 
 SEARCH_ROWS = 20_000
-_NATS_PER_ROW = 2e-3  # a step that gains less changes no prediction, so it is the last
 
 
 class Found(NamedTuple):
@@ -24,11 +23,7 @@ class Found(NamedTuple):
     record: Diagnostics
 
 
-def near(model: Model) -> float:
-    return max(NEAR, _NATS_PER_ROW * len(model.y))
-
-
-def find(job: Job) -> tuple[Found, np.ndarray]:
+def find(job: Job, near: float = NEAR) -> tuple[Found, np.ndarray]:
     """The peak, and the rows that it rests on: for experts, enough whole blocks."""
     model, record, rows = job.model, Diagnostics(), np.arange(len(job.model.y))
     while isinstance(model.solver, Experts) and len(rows) > SEARCH_ROWS:
@@ -36,7 +31,7 @@ def find(job: Job) -> tuple[Found, np.ndarray]:
             break
         rows = rows[fewer]
     search = model if len(rows) == len(model.y) else model.take(rows)
-    peak = find_mode(search, job.weights, record, job.start, near(search))
+    peak = find_mode(search, job.weights, record, job.start, near)
     return Found(model, search, peak, record), rows
 
 

@@ -40,10 +40,6 @@ class Statistics(NamedTuple):
             backend.outer_sum(features), values @ features, xp.vecdot(values, values), log_volume
         )
 
-    @classmethod
-    def total(cls, parts: Iterable["Statistics"]) -> "Statistics":
-        return total(parts)
-
 
 def total(parts: Iterable[Any]) -> Any:
     """Of named tuples, field by field."""

@@ -32,7 +32,7 @@ class InducingPosterior(LowRankPosterior):
             ratios.append((block.remainder / block.variances).sum())
             return Statistics.of(block.features, block.values, block.variances)
 
-        total = Statistics.total(map(statistics, projection.blocks(sites)))
+        total = lowrank.total(map(statistics, projection.blocks(sites)))
         weights, log_evidence, misfit = lowrank.collapse(total)
         slack = 0.5 * variant.charged * sum(ratios)
         results = (log_evidence - slack, misfit, features, weights, variant, slack)

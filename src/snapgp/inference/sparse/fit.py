@@ -1,4 +1,4 @@
-"""Fitting with inducing points: how many there are, and which rows decide θ.
+"""How many inducing points there are, and which rows decide θ.
 
 Where a few points explain the function, the bound is nearly the evidence and θ climbs it. Where
 they cannot, its peak is biased towards smooth functions and large noise, so θ comes from exact
@@ -12,12 +12,13 @@ import numpy as np
 
 from snapgp.gp import Evaluation, LatentModel, Model
 from snapgp.inference.amortized import Peak, climb, find_mode
+from snapgp.inference.ascent import NEAR
 from snapgp.inference.diagnostics import Diagnostics
-from snapgp.inference.large import SEARCH_ROWS, Found, find, from_mode, near
+from snapgp.inference.large import SEARCH_ROWS, Found, find, from_mode
 from snapgp.inference.methods import METHODS, Estimate, Job
-from snapgp.inference.minibatch import stochastic_sites
-from snapgp.inference.placement import SLACK, moved, place, precisions, settings_of, using
-from snapgp.inference.solver_choice import THIN_FROM
+from snapgp.inference.solver_choice import DENSE_UP_TO, THIN_FROM
+from snapgp.inference.sparse.minibatch import stochastic_sites
+from snapgp.inference.sparse.placement import SLACK, moved, place, precisions, settings_of, using
 from snapgp.likelihoods.base import log_normal
 from snapgp.solvers import Dense, Experts
 
@@ -34,11 +35,12 @@ _GAUSSIAN = _Sizes(1500, 300, 1000, 2000, 2e10)
 _LATENT = _Sizes(750, 200, 500, 1000, 2e9)  # a site rule passes over the rows many times
 
 _LOOSE = 0.01  # nats for each row, between the bound and the evidence
+_NATS_PER_ROW = 2e-3  # a step that gains less changes no prediction, so it is the last
 _MAX_PLACINGS = 4
 _ROWS_PER_POINT = 20
 _TELLING = 0.3  # if sites are less precise, as those of a rare class are, it takes more rows
 _COMPARED_ROWS = 2000
-_BLOCK_WORK = 2e9  # rows x (rows in an expert's block)²
+_FIRST_BLOCK = 2000  # rows; experts just past the last dense fit are large, so quality has no step
 _AFTER_MINIBATCHES = 2.0  # nats from settled; their errors are independent, so they do not add up
 
 
@@ -74,11 +76,11 @@ def _search(job: Job) -> Found:
         n_rows = max(min(sizes.work / 10 / size**2, SEARCH_ROWS), _ROWS_PER_POINT * size)
         n_rows *= np.clip(_TELLING / precisions(at)[0], 1, 10)
         search = _some_rows(placed, int(n_rows))
-        return search, climb(search, job.weights, at.theta, record, near=near(search))
+        return search, climb(search, job.weights, at.theta, record, near=_near(len(search.y)))
 
     counted = settings.n_points or settings.optimize
     search = using(_some_rows(model, sizes.exact_rows // (3 if counted else 1)), Dense())
-    peak = find_mode(search, job.weights, record, job.start, near(search))
+    peak = find_mode(search, job.weights, record, job.start, _near(len(search.y)))
     most = settings.n_points or sizes.few_points
     loose = max(SLACK, _LOOSE * len(model.y) / most)
     if not counted and _count(place(model, peak.evaluation, most, loose)) >= most:
@@ -105,9 +107,10 @@ def _with_mode(job: Job, found: Found, automatic: bool) -> tuple[Found, Evaluati
     if not model.gaussian or settings.n_points or settings.optimize:
         return found, mode
 
-    size = max(Experts().block_rows, int(math.sqrt(_BLOCK_WORK / len(model.y))))
+    size = max(Experts().block_rows, int(_FIRST_BLOCK * (DENSE_UP_TO / len(model.y)) ** 2))
     experts = using(model, Experts(size) if automatic else Experts(), on_device=False)
-    local, rows = find(job._replace(model=experts, start=None))
+    near = _near(min(len(model.y), SEARCH_ROWS) - DENSE_UP_TO)
+    local, rows = find(job._replace(model=experts, start=None), near)
     some = slice(None, None, 1 + len(rows) // _COMPARED_ROWS)
     y, probe, at = local.search.y[some], local.peak.reading.probe, local.peak.evaluation
 
@@ -143,6 +146,10 @@ def _evaluate(model: Model, theta: np.ndarray) -> Evaluation:
         model.best = -math.inf, stochastic_sites(model, theta, settings.placed, settings.batch_size)
         model.tolerance = _AFTER_MINIBATCHES
     return model.evaluate(theta).without_probe()
+
+
+def _near(n_rows: int) -> float:
+    return max(NEAR, _NATS_PER_ROW * n_rows)
 
 
 def _sizes(model: Model) -> _Sizes:
