@@ -165,6 +165,7 @@ def test_categories_priors_and_several_classes():
     ("kernel", "message"),
     [
         (DeepKernel(np.tanh), "torch.nn.Module"),
+        (DeepKernel(network()), "cannot read rows of 9"),
         (Convolutional((4, 4)), "9 columns"),
         (Convolutional((3, 3)), "does not fit"),
         (NeuralKernelNetwork(["se"]), "list of kernels"),

@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from snapgp import backend
 from snapgp.estimators.functions import infer
+from snapgp.kernels import Kernel
 from snapgp.parameters import Scaling
+from snapgp.solvers.points import choose_rows
 from snapgp.storage.codec import register_deep
 from snapgp.tables import BadValueError, Column
 
@@ -34,6 +37,12 @@ class Reader(NamedTuple):
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         return self.scaling.inputs(_one_hot(X, self.columns))
+
+
+def inducing_points(kernel: Kernel, theta: np.ndarray, X: np.ndarray, most: int) -> np.ndarray:
+    size = min(most, len(X))
+    backend.check_memory(size**2, f"A layer of {size:,} inducing points", "Ask for fewer.", 40)
+    return X[choose_rows(kernel, theta, X, most)]
 
 
 def units_of(Y: np.ndarray) -> np.ndarray:

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from snapgp import backend
 from snapgp.deep.estimator import Saved, check_choice, check_counts
-from snapgp.deep.inputs import Reader, shallow_theta, units_of
-from snapgp.deep.layers import Layer, Learner
+from snapgp.deep.inputs import Reader, inducing_points, shallow_theta, units_of
+from snapgp.deep.layers import Learner
 from snapgp.deep.loop import Weights, tensor
 from snapgp.deep.trained import Trained
 from snapgp.deep.variational import Batch, train
@@ -20,10 +20,9 @@ from snapgp.estimators.predictor import Predictor, stacked
 from snapgp.inference.options import generator
 from snapgp.kernels.base import check_count
 from snapgp.kernels.binding import NAMED
-from snapgp.solvers.points import choose_rows
 from snapgp.tables import Schema, checks
 
-_SLOWER = 1.0  # how much longer the mixing's log length-scales start than the nodes'
+_MIXING_SD = 0.2  # around its constant part, at the start
 
 
 class GPRegressionNetwork(MultiOutputMixin, RegressorMixin, Predictor, Saved):
@@ -85,9 +84,11 @@ class GPRegressionNetwork(MultiOutputMixin, RegressorMixin, Predictor, Saved):
             tensor(part, device) for part in (X, np.nan_to_num(Y), 1.0 * seen)
         )
         forward = partial(_forward, learners, inputs, targets, masks)
-        layers, noise, diagnostics = train(self, forward, learners, start, len(X), rng)
+        layers, noise, linear, diagnostics = train(self, forward, learners, start, len(X), rng)
         normals = [layer.normals(self.n_draws, rng) for layer in layers[1:]]
-        return self._adopt(schema, Trained(reader, units, layers, normals, noise, diagnostics))
+        return self._adopt(
+            schema, Trained(reader, units, layers, normals, noise, linear, diagnostics)
+        )
 
     def predict_correlation(self, X: Any) -> np.ndarray:
         """How the outputs' functions vary together at each row, as (rows, outputs, outputs).
@@ -97,6 +98,7 @@ class GPRegressionNetwork(MultiOutputMixin, RegressorMixin, Predictor, Saved):
         X = self._encode(X).X
         X = self._model.reader(X)
         W = np.stack([m.features(X) @ m.means.T for m in self._model.layers[1:]], axis=1)
+        W += self._model.linear
         W /= np.linalg.norm(W, axis=-1, keepdims=True) + np.finfo(float).tiny
         return backend.with_diagonal(W @ W.mT, 1.0)
 
@@ -116,9 +118,11 @@ class GPRegressionNetwork(MultiOutputMixin, RegressorMixin, Predictor, Saved):
         draws, chosen = np.unique_inverse(rng.integers(len(model.normals[0]), size=n_samples))
         outputs = []
         for p, mixer in enumerate(mixers):
-            W = np.array([mixer.drawn(X, normals) for normals in model.normals[p][draws]])[chosen].T
+            W = np.array([mixer.drawn(X, own) + model.linear[p] for own in model.normals[p][draws]])
             errors = include_noise * math.sqrt(model.noise[p]) * rng.standard_normal(shape)
-            outputs.append(model.units[0, p] + model.units[1, p] * ((W * f).sum(axis=0) + errors))
+            outputs.append(
+                model.units[0, p] + model.units[1, p] * ((W[chosen].T * f).sum(axis=0) + errors)
+            )
         return stacked(outputs, axis=1)
 
     def _start(
@@ -128,22 +132,22 @@ class GPRegressionNetwork(MultiOutputMixin, RegressorMixin, Predictor, Saved):
         kernel, width = NAMED[self.kernel](), self.n_nodes or min(Y.shape[1], 4)
         shallow = np.array([shallow_theta(self.kernel, X, y, rng) for y in Y.T])
         lengthscales = shallow[:, :-2].min(axis=0)
-        points = X[choose_rows(kernel, np.r_[lengthscales, 0.0], X, self.n_inducing)]
+        points = inducing_points(kernel, np.r_[lengthscales, 0.0], X, self.n_inducing)
         scores, sizes, axes = np.linalg.svd(np.nan_to_num(Y), full_matrices=False)
         keep = np.eye(len(sizes), width) + 0.01 * rng.standard_normal((len(sizes), width))
         f, W = math.sqrt(len(Y)) * scores @ keep, axes.T * sizes / math.sqrt(len(Y)) @ keep
-        start, learners = {"noise": shallow[:, -1]}, []
-        for index, values in enumerate([f, *(np.broadcast_to(row, f.shape) for row in W)]):
-            theta = np.r_[lengthscales + _SLOWER * bool(index), 0.0]
+        start, slow = {"noise": shallow[:, -1], "linear": W}, np.maximum(lengthscales + 1.0, -1.0)
+        for index in range(1 + len(W)):
+            theta = np.r_[slow, math.log(_MIXING_SD)] if index else np.r_[lengthscales, 0.0]
             start |= {f"{index}.theta": theta, f"{index}.points": points}
-            learners.append(Learner(str(index), kernel, width, len(points), device))
-            learners[-1].start_at(start, X, values, 0.1, rng)
+        learners = [Learner(str(i), kernel, width, len(points), device) for i in range(1 + len(W))]
+        learners[0].start_at(start, X, f, 0.1, rng)
         return start, learners
 
     def _adopt(self, schema: Schema, model: Trained) -> Self:
         self._state, self._model, fits = [schema, model], model, []
         for p, normals in enumerate(model.normals):
-            draws = [partial(_mixing, model.reader, model.layers[1 + p], own) for own in normals]
+            draws = [partial(_mixing, model, p, own) for own in normals]
             fits.append(model.as_fit(p, model.layers[0], draws))
         self.noise_variance_, self.diagnostics_ = model.noise_variances(), model.diagnostics
         return self._hold(schema, fits)
@@ -161,6 +165,7 @@ def _forward(
     """W and f are independent under the approximation, so the expectations need no draws."""
     (f, f_variance), *pairs = (learner(weights, X[rows]) for learner in learners)
     W, W_variance = map(torch.stack, zip(*pairs, strict=True))
+    W = W + weights["linear"][:, None]
     W_square, f_square = W**2 + W_variance, f**2 + f_variance
     precisions = (seen[rows] / noise).T[..., None]
     learners[0].precisions = (precisions * W_square).sum(0)
@@ -171,7 +176,7 @@ def _forward(
 
 
 def _mixing(
-    reader: Reader, mixer: Layer, normals: np.ndarray, X: np.ndarray
+    model: Trained, output: int, normals: np.ndarray, X: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    X = reader(X)
-    return X, mixer.drawn(X, normals)
+    X = model.reader(X)
+    return X, model.linear[output] + model.layers[1 + output].drawn(X, normals)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from snapgp import backend
 from snapgp.deep.estimator import Saved, check_choice, check_counts
-from snapgp.deep.inputs import Reader, shallow_theta, units_of
+from snapgp.deep.inputs import Reader, inducing_points, shallow_theta, units_of
 from snapgp.deep.layers import Learner
 from snapgp.deep.loop import Weights, tensor
 from snapgp.deep.trained import Trained
@@ -19,7 +19,6 @@ from snapgp.estimators.functions import one_or_all
 from snapgp.estimators.predictor import Predictor
 from snapgp.inference.options import generator
 from snapgp.kernels.binding import NAMED
-from snapgp.solvers.points import choose_rows
 from snapgp.tables import Sample, Schema, samples_of
 
 _MOST_WIDTH = 16  # by default
@@ -102,10 +101,10 @@ class DeepGPRegressor(MultiOutputMixin, RegressorMixin, Predictor, Saved):
             learners[-1].precisions = 1 / noise
             return Batch((targets[rows] - mean) ** 2 + variance)
 
-        layers, noise, diagnostics = train(self, forward, learners, start, len(y), rng)
+        layers, noise, _, diagnostics = train(self, forward, learners, start, len(y), rng)
         diagnostics.n_dropped = sample.n_dropped
         normals = [layer.normals(self.n_draws, rng) for layer in layers[:-1]]
-        return Trained(reader, units, layers, normals, noise, diagnostics, skip)
+        return Trained(reader, units, layers, normals, noise, skip, diagnostics)
 
     def _start(
         self, X: np.ndarray, y: np.ndarray, device: str, rng: np.random.Generator
@@ -116,7 +115,7 @@ class DeepGPRegressor(MultiOutputMixin, RegressorMixin, Predictor, Saved):
         skip = _skip(X, np.exp(-shallow[:-2]), width)
         last = shallow if width == X.shape[1] else shallow_theta(self.kernel, X @ skip, y, rng)
         # Under short length-scales the points follow the density of the rows, not their outliers.
-        points = X[choose_rows(kernel, _hidden_theta(shallow) - 1.5, X, self.n_inducing)]
+        points = inducing_points(kernel, _hidden_theta(shallow) - 1.5, X, self.n_inducing)
         start, learners = {"noise": last[-1:]}, []
         for level in range(self.depth):
             hidden = level < self.depth - 1
@@ -161,5 +160,5 @@ def _hidden_theta(shallow: np.ndarray) -> np.ndarray:
 def _hidden(model: Trained, draw: tuple, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     H = model.reader(X)
     for level, normals in enumerate(draw):
-        H = (H if level else H @ model.skip) + model.layers[level].drawn(H, normals)
+        H = (H if level else H @ model.linear) + model.layers[level].drawn(H, normals)
     return H, np.ones((len(H), 1))

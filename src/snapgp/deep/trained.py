@@ -28,8 +28,8 @@ class Trained(NamedTuple):
     layers: list[Layer]
     normals: list[np.ndarray]  # the draws of each hidden layer
     noise: np.ndarray  # of each output
+    linear: np.ndarray  # a deep GP's first skip connection, or the constant part of a mixing
     diagnostics: Diagnostics
-    skip: np.ndarray | None = None  # the linear part of a deep GP's first layer
 
     def noise_variances(self) -> np.ndarray:
         return self.noise * self.units[1] ** 2

@@ -34,8 +34,8 @@ def train(
     start: Weights,
     n_rows: int,
     rng: np.random.Generator,
-) -> tuple[list[Layer], np.ndarray, Diagnostics]:
-    """Raise the evidence lower bound. Returns the layers, each output's noise and a record.
+) -> tuple[list[Layer], np.ndarray, Any, Diagnostics]:
+    """Raise the evidence lower bound. Returns the layers, the noises, any linear part and a record.
 
     `forward(weights, rows, noise)` calls the learners. `settings` is the estimator.
     """
@@ -58,7 +58,7 @@ def train(
 
     # A minibatch that is a small share of the rows shakes the points and the weights the more.
     care = min(1.0, 3.5 * math.sqrt(size / n_rows))
-    kinds = {"theta": 0.02, "noise": 0.02, "points": 0.005 * care}
+    kinds = {"theta": 0.02, "noise": 0.02, "linear": 0.01, "points": 0.005 * care}
     rates = {name: kinds[name.rpartition(".")[2]] for name in start}
     outcome = loop.minimise(
         type(settings).__name__,
@@ -66,12 +66,8 @@ def train(
         loop.Schedule(settings.max_steps, 100, _TOLERANCE * n_rows, patience=5, cooling=0.4),
     )
     weights = loop.tensors(outcome.weights, device)
-    diagnostics = outcome.diagnostics("variational")
-    return (
-        [learner.fitted(weights) for learner in learners],
-        loop.array(_noise(weights)),
-        diagnostics,
-    )
+    layers, noise = [learner.fitted(weights) for learner in learners], loop.array(_noise(weights))
+    return layers, noise, outcome.weights.get("linear"), outcome.diagnostics("variational")
 
 
 def _noise(weights: Weights) -> Tensor:

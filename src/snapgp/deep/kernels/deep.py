@@ -51,8 +51,15 @@ class DeepKernel(Embedding):
         bound = super().bind(data)
         bound.private = None if self.module is None else copy.deepcopy(self.module).eval()
         bound.scaling = data.scaling
-        bound.hold(self.weights or bound._first_weights(some_raw_rows(data)))
-        kernel = self.kernel.bind(bound._seen(data))
+        try:
+            bound.hold(self.weights or bound._first_weights(some_raw_rows(data)))
+            seen = bound._seen(data)
+        except RuntimeError as error:
+            width = len(data.columns)
+            raise ValueError(
+                f"The module cannot read rows of {width} column(s): {error}"
+            ) from error
+        kernel = self.kernel.bind(seen)
         return self._holding(
             bound.weights or {},
             kernel.parameters,
