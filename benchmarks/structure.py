@@ -243,8 +243,8 @@ def grid(options):
 
 
 def holes(options):
-    X = mesh(130)[np.random.default_rng(0).random(130**2) < 0.8]
-    race("Four fifths of a 130 x 130 grid", X, ours("grid", "iterative"))
+    X = mesh(220)[np.random.default_rng(0).random(220**2) < 0.8]
+    race("Four fifths of a 220 x 220 grid", X, ours("grid", "iterative"))
 
 
 def outputs(options):

@@ -71,7 +71,7 @@ class Modes(NamedTuple):
     def take(self, modes: np.ndarray) -> "Modes":
         return Modes(self.rates[modes], self.polynomials[modes], self.waves[modes], self.exact)
 
-    def at(self, lags: np.ndarray) -> np.ndarray:
+    def at(self, lags: Array) -> np.ndarray:
         pairs = zip(self.rates, self.polynomials, strict=True)
         return np.real(sum(np.polyval(p[::-1], lags) * np.exp(-rate * lags) for rate, p in pairs))
 

@@ -77,11 +77,11 @@ def condition(
     def probe(with_information: bool) -> Probe:
         own = np.empty((1, 0)) if sites.slopes is None else sites.slopes
         slopes, u = np.broadcast_to(own, (len(X), own.shape[1])), root @ weights.mean
-        alpha, gathered = np.empty(len(X)), 0.0
+        alpha, gathered = np.empty(len(X)), np.zeros((len(u), 1 + own.shape[1]))
         for rows, functions in expansion.blocks(X):
             alpha[rows] = (values[rows] - functions @ u) / noise[rows]
             columns = np.c_[np.ones(len(alpha[rows])), slopes[rows] / noise[rows, None]]
-            gathered = gathered + functions.T @ (alpha[rows, None] * columns)
+            gathered += functions.T @ (alpha[rows, None] * columns)
         pulled, noise_pulls, noise_pushes = gathered[:, 0], gathered[:, 1:], alpha[:, None] * slopes
 
         # Unless the rows' noise has separate slopes, only the sum of the leverages matters.

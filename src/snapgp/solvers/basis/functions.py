@@ -1,7 +1,7 @@
 """The basis functions of one product of factors, and their prior variances."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -96,7 +96,7 @@ class Term(NamedTuple):
         return row_products([part.functions(X) for part in self.parts])
 
     def log_variances(self, theta: np.ndarray) -> np.ndarray:
-        return sum(np.ix_(*(part.log_variances(theta) for part in self.parts))).ravel()
+        return reduce(np.add.outer, (part.log_variances(theta) for part in self.parts)).ravel()
 
     def remainder(self, theta: np.ndarray, X: np.ndarray, nearest: np.ndarray) -> np.ndarray:
         """The variance that the box loses on the way to `X` from the `nearest` rows in range."""

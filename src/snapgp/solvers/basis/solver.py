@@ -1,5 +1,6 @@
 """The basis solver and its posterior."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -65,7 +66,7 @@ class Sines(NamedTuple):
 class BasisPosterior(LowRankPosterior):
     """Past the data the sines die out, and the prior takes over the variance that they lose."""
 
-    features: Sines
+    features: Sines  # type: ignore[assignment]
 
     def remainder(self, X: np.ndarray, features: np.ndarray) -> np.ndarray:
         return self.features.remainder(X)
@@ -114,13 +115,12 @@ class Basis(Solver):
         return np.random.default_rng(0).permutation(len(X))[: len(X) // _SUBSET_SHARE]
 
     def check_size(self, n_rows: int, kernel: Kernel, n_draws: int) -> None:
-        size = sum(
-            self._most() * np.prod([len(p.anchors) for p in planes])
-            for planes, waves in self.products
-            if waves
-        )
+        copies = [
+            math.prod(len(p.anchors) for p in planes) for planes, waves in self.products if waves
+        ]
+        size = sum(self._most() * count for count in copies)
         backend.check_memory(
-            size**2 * (18 + n_draws), f"A fit with {size:,.0f} basis functions", "Ask for fewer."
+            size**2 * (18 + n_draws), f"A fit with {size:,} basis functions", "Ask for fewer."
         )
 
     def prepare(
@@ -140,10 +140,10 @@ class Basis(Solver):
         return max(_LEAST_FUNCTIONS, _FUNCTIONS * min(2, max(widths)) // len(widths))
 
     def _condition(self, kernel: Kernel, sines: Sines, X: np.ndarray, sites: Sites) -> Conditioned:
-        weights, *evidence, probe = condition(
+        weights, evidence, misfit, probe = condition(
             sines.expansion(), sines.derivatives, self.sums, X, sites
         )
-        fields = (kernel, sines.mean, sines.theta, X, sites, *evidence, sines, weights)
+        fields = (kernel, sines.mean, sines.theta, X, sites, evidence, misfit, sines, weights)
         return BasisPosterior(*fields), probe
 
 

@@ -11,14 +11,14 @@ from snapgp.kernels.structure import Factor, columns_of, entries_of, sum_of_prod
 from snapgp.solvers.grid.axes import Lattice, Points, find_axis
 
 _STEP = 1e-6  # of central differences: small, since a long axis spans many periods
-_CELLS_PER_ROW = 10  # a sparser grid wastes more than it saves
+CELLS_PER_ROW = 10  # a sparser grid wastes more than it saves
 
 Tables = Sequence[np.ndarray]  # one term's matrix on each axis
 
 
 class Cells(NamedTuple):
     axes: Sequence[Points | Lattice]  # the longest first
-    index: np.ndarray  # the cell of each row
+    places: np.ndarray  # the cell of each row
 
     @classmethod
     def of(cls, kernel: Kernel, X: np.ndarray) -> "Cells | None":
@@ -32,11 +32,11 @@ class Cells(NamedTuple):
         found, n_cells = [], 1
         for group in groups:
             pair = find_axis(X, columns_of(group), all(f.kernel.stationary for f in group))
-            if pair is None or (n_cells := n_cells * pair[0].size) > _CELLS_PER_ROW * len(X):
+            if pair is None or (n_cells := n_cells * pair[0].size) > CELLS_PER_ROW * len(X):
                 return None
             found.append(pair)
         axes, places = zip(*sorted(found, key=lambda pair: -pair[0].size), strict=True)
-        return cls(axes, np.ravel_multi_index(places, [axis.size for axis in axes]))
+        return cls(axes, np.asarray(np.ravel_multi_index(places, [axis.size for axis in axes])))
 
     @property
     def shape(self) -> list[int]:
@@ -77,7 +77,7 @@ class Cells(NamedTuple):
 
     def gather(self, vectors: np.ndarray) -> np.ndarray:
         """From (S, rows) to their sums in each cell."""
-        return np.array([np.bincount(self.index, vector, self.size) for vector in vectors])
+        return np.array([np.bincount(self.places, vector, self.size) for vector in vectors])
 
 
 def replaced(tables: Tables, position: int, table: np.ndarray) -> Tables:

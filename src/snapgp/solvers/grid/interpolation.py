@@ -91,7 +91,7 @@ class InterpolatedPosterior(InducingPosterior):
     def fitted(self) -> tuple[np.ndarray, np.ndarray]:
         return self.expansion.marginals(self.weights, self.X)
 
-    leave_one_out = SinglePosterior.leave_one_out
+    leave_one_out = SinglePosterior.leave_one_out  # type: ignore[assignment]
 
 
 def prepare(
@@ -112,8 +112,8 @@ def prepare(
         return pushes, gram.derivatives(None, weight[:size, :size]).sum(axis=0)
 
     def on_sites(sites: Sites) -> Conditioned:
-        weights, *evidence, probe = condition(expansion, derivatives, sums, X, sites)
-        fields = (kernel, mean, theta, X, sites, *evidence, features, weights)
+        weights, evidence, misfit, probe = condition(expansion, derivatives, sums, X, sites)
+        fields = (kernel, mean, theta, X, sites, evidence, misfit, features, weights)
         return InterpolatedPosterior(*fields, VARIANTS["nystrom"], 0.0, expansion), probe
 
     return on_sites

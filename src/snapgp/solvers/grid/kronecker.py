@@ -87,13 +87,13 @@ class KroneckerPosterior(SinglePosterior):
     def solution(self) -> tuple[np.ndarray, np.ndarray]:
         """K⁻¹y and the `drift`, at the rows."""
         rotated = np.vstack([self.solved[0] - self.weights.mean @ self.solved[1:], self.drift])
-        rows = self.cells.multiply([Q.T for Q in self.vectors], rotated)[:, self.cells.index]
+        rows = self.cells.multiply([Q.T for Q in self.vectors], rotated)[:, self.cells.places]
         return rows[0], rows[1:]
 
     def diagonal(self, spectrum: np.ndarray) -> np.ndarray:
         """Of Q diag(spectrum) Qᵀ, at the rows."""
         return self.cells.multiply([Q.T**2 for Q in self.vectors], spectrum[None])[
-            0, self.cells.index
+            0, self.cells.places
         ]
 
     def _project(self, X: np.ndarray) -> list[np.ndarray]:
@@ -112,7 +112,7 @@ class KroneckerPosterior(SinglePosterior):
 def split_noise(cells: Cells, sites: Sites) -> list[np.ndarray] | None:
     """Variances along each axis whose products are the sites', if there are any."""
     noise = np.empty(cells.shape)
-    noise.ravel()[cells.index] = sites.variances + backend.FLOOR
+    noise.ravel()[cells.places] = sites.variances + backend.FLOOR
     lines = [np.moveaxis(noise, d, -1)[(0,) * (noise.ndim - 1)] for d in range(noise.ndim)]
     lines[1:] = [line / line[0] for line in lines[1:]]
     return lines if abs(_outer(lines) / noise.ravel() - 1.0).max() < 1e-12 else None

@@ -50,6 +50,6 @@ class Gridded(Tiled):
             vectors = self.cells.gather(rows[start : start + batch])
             for tables in terms:
                 result[start : start + batch] += self.cells.multiply(tables, vectors)[
-                    :, self.cells.index
+                    :, self.cells.places
                 ]
         return result

@@ -15,7 +15,7 @@ from snapgp.solvers.base import Conditioned, Sites, Solver
 from snapgp.solvers.expansion import Sums
 from snapgp.solvers.grid import interpolation, kronecker
 from snapgp.solvers.grid.axes import Points
-from snapgp.solvers.grid.cells import Cells
+from snapgp.solvers.grid.cells import CELLS_PER_ROW, Cells
 from snapgp.solvers.grid.interpolation import Nodes, is_small
 from snapgp.solvers.grid.products import Gridded
 from snapgp.solvers.iterative import Iterative
@@ -24,7 +24,7 @@ from snapgp.solvers.structured import bound
 
 # Products are cheap here, so more iterations beat more neighbours.
 _ITERATIVE = Iterative(n_neighbours=128)
-_SUBSET_FROM = 10_000  # rows
+_SUBSET_FROM = 6000  # rows
 _SUBSET_SHARE = 6
 _LONG = 16  # distinct values of a column that a subset shortens
 
@@ -57,15 +57,20 @@ class Grid(Solver):
             and len(cells.axes) > 1
             and all(isinstance(axis, Points) for axis in cells.axes)
             and len(cells.terms(kernel, X.shape[1])) == 1
-            and (np.bincount(cells.index, minlength=cells.size) == 1).all()
+            and (np.bincount(cells.places, minlength=cells.size) == 1).all()
         )
         nodes = Nodes.of(kernel, X, self.n_nodes) if small or not cells else None
         return bound(self, cells=cells, nodes=nodes, memory=_Memory(X), complete=complete)
 
     def subset(self, X: np.ndarray) -> np.ndarray | None:
-        """A corner of the grid, which is one itself."""
+        """A corner of a complete grid, or random rows of another while they still form a grid."""
         if self.nodes or len(X) < _SUBSET_FROM:
             return None
+        if not self.complete:
+            rows = super().subset(X)
+            return (
+                rows if rows is not None and self.cells.size <= CELLS_PER_ROW * len(rows) else None
+            )
         long = X[:, [not is_small(column[:, None], _LONG) for column in X.T]]
         if not long.size:
             return None

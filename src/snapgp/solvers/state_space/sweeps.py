@@ -83,7 +83,7 @@ class Smoothed(NamedTuple):
 
 def run_filter(form: Form, rows: Rows, blocks: Blocks, state: np.ndarray) -> Filtered:
     """Leaves `state` at the last row."""
-    gaps, features, values, noise = (np.require(part, float, "CW") for part in rows)
+    gaps, features, values, noise = (np.require(part, float, ["C", "W"]) for part in rows)
     coefficients = np.zeros((features.shape[1], state.shape[1]))
     coefficients[:, : form.size] = form.coefficients
     results = np.empty((len(gaps), form.size)), np.empty(values.shape), np.empty(len(gaps))
