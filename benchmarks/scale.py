@@ -39,14 +39,13 @@ def labelled(n_rows):
     return data._replace(y=data.y > 14.4, y_test=noisy > 14.4)
 
 
-def our_classifier(batch_size, n_rows):
+def our_classifier(n_rows):
     from sklearn.metrics import log_loss
 
     from snapgp import GPClassifier
-    from snapgp.solvers import Inducing
 
     data = labelled(n_rows)
-    gp = GPClassifier(solver=Inducing(batch_size=batch_size) if batch_size else "auto")
+    gp = GPClassifier()
     GPClassifier().fit(data.X[:50], data.y[:50])
     shares, seconds = cpu_timed(lambda: gp.fit(data.X, data.y).predict_proba(data.X_test))
     return {"seconds": seconds, "NLPD": log_loss(data.y_test, shares)}
@@ -135,8 +134,7 @@ def default(options):
 
 def classes(options):
     curve = peer_curve(options, "classes", "SVGP", {"seconds": 60}, labelled, 10**5)
-    rows = {"SVGP": arrival(curve), "auto": alone(our_classifier, None, 10**5)}
-    rows["batch_size=1024"] = alone(our_classifier, 1024, 10**5)
+    rows = {"SVGP": arrival(curve), "auto": alone(our_classifier, 10**5)}
     show("Two classes, 100,000 rows", pd.DataFrame.from_dict(rows, orient="index"), 4)
 
 

@@ -15,6 +15,7 @@ from snapgp.tables import Column, Sample
 DENSE_UP_TO = 4000  # with Gaussian noise; a site rule factorises many times for each θ
 THIN_FROM = 2000  # beyond it draws barely differ, and each is a large matrix
 ALWAYS_DENSE_UP_TO = 2000  # such a fit is over before a compiler has loaded
+_MINIBATCHES_FROM, _BATCH_SIZE = 20_000, 2048
 
 _ROWS_PER_STATE = 15  # with fewer, a Kalman filter is slower than a factorisation
 _FEW_STATES = 150
@@ -77,4 +78,7 @@ def _automatic(setup: Setup, sample: Sample, columns: Sequence[Column], on_cpu: 
                 return Grid(interpolate=False)
     if dense:
         return Dense()
-    return Inducing(variant="fitc" if any(n.white for n in setup.kernel.nodes()) else "variational")
+    return Inducing(
+        variant="fitc" if any(node.white for node in setup.kernel.nodes()) else "variational",
+        batch_size=_BATCH_SIZE if n_rows > _MINIBATCHES_FROM and not gaussian else None,
+    )
