@@ -156,7 +156,7 @@ def test_a_cluster_that_loses_workers_gives_the_same_results(tmp_path):
         joblib.parallel_config("dask"),
     ):
         before = set(client.run(os.getpid).values())
-        results = both_jobs(kernel, -1, lambda: (client.wait_for_workers(2), fuse.touch()))
+        results = both_jobs(kernel, None, lambda: (client.wait_for_workers(2), fuse.touch()))
         assert not fuse.exists()
         client.wait_for_workers(2)
         assert before - set(client.run(os.getpid).values())

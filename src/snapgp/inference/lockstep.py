@@ -60,13 +60,17 @@ def find_modes(
     space, features, memory = whole.space, context(whole), None
     trial = whole.evaluate(np.tile(space.confine(space.start), (len(models), 1)))
     ascents = [Ascent(p, p.value, d) for p, d in zip(_points(trial), diagnostics, strict=True)]
+    # `active` numbers the models in `trial`, and `going` marks those of them that still climb.
     active, ended = np.arange(len(models)), np.zeros(len(models), dtype=bool)
+    going = ~ended
     for _ in range(MAX_ROUNDS):
         reading = read(whole, trial)
         reading = reading._replace(prior_curvature=reading.prior_curvature + 0.0 * reading.theta)
-        for place, (number, gain) in enumerate(zip(active.tolist(), reading.gain, strict=True)):
-            ended[number] = ascents[number].ends_on_reading((reading, place), gain)
-        if not (going := ~ended[active]).any():
+        numbers, gains = active.tolist(), reading.gain.tolist()
+        for place in np.flatnonzero(going).tolist():
+            number = numbers[place]
+            ended[number] = ascents[number].ends_on_reading((reading, place), gains[place])
+        if not (going := going & ~ended[active]).any():
             break
         theta, memory = steer(weights, _select(reading, going), features, _select(memory, going))
         active, trial = active[going], _some(whole, active[going]).evaluate(space.confine(theta))
@@ -75,9 +79,9 @@ def find_modes(
         going = ~ended[active] & [not ascents[number].stalled for number in active]
         if not going.any():
             break
-        if not going.all():  # factorising these again costs less than probing the others
+        if going.mean() < 0.5:  # factorising these again costs less than probing the others
             active, memory = active[going], _select(memory, going)
-            trial = _some(whole, active).evaluate(trial.theta[going])
+            trial, going = _some(whole, active).evaluate(trial.theta[going]), going[going]
     outcomes = zip(models, ascents, ended, strict=True)
     return [_peak(model, weights, ascent) if done else None for model, ascent, done in outcomes]
 
