@@ -91,7 +91,15 @@ def test_loading_uses_no_network(gp, tmp_path, monkeypatch):
 def test_files_of_every_released_format_open(path):
     expected = json.loads(path.with_suffix(".json").read_text())
     X = mixed_frame()[0][:4].assign(x=0.3)
-    np.testing.assert_allclose(snapgp.load(path).predict(X, return_std=True), expected, rtol=1e-6)
+    np.testing.assert_allclose(answers(snapgp.load(path), X), expected, rtol=1e-6)
+
+
+def answers(model, X):
+    if hasattr(model, "classes_"):
+        return model.predict_proba(X)
+    if isinstance(model, dict):
+        return [answers(each, X) for each in model.values()]
+    return model.predict(X[list(model.feature_names_in_)], return_std=True)
 
 
 @dataclass(repr=False)

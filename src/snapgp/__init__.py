@@ -14,6 +14,7 @@ _HOMES = {
     "GPLVM": "deep.gplvm",
     "GPRegressionNetwork": "deep.network",
     "fit_many": "estimators.many",
+    "FitError": "estimators.many",
     "load": "estimators.loading",
     "compare": "estimators.functions",
     "Optimizer": "decision.optimizer",

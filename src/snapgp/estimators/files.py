@@ -29,6 +29,9 @@ def describe(fit: Fit) -> dict[str, Any]:
 
 
 def restore(schema: Schema, sample: Sample, diagnostics: Any, copies: Any, components: Any) -> Fit:
+    lengths = {len(part) for part in sample if isinstance(part, np.ndarray)}
+    if len(lengths) > 1 or sample.X.shape[1:] != (len(schema.columns),) or sample.y.ndim != 1:
+        raise ValueError("The saved rows do not fit together.")  # compiled loops would trust them
     modelled, restored = sample.distinct(copies), []
     for saved in components:
         model = saved["setup"].model(modelled, schema.columns)

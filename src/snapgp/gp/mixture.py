@@ -217,7 +217,7 @@ def _pool_density(normals: list[_Normals], y: np.ndarray) -> np.ndarray:
 
 
 def _quantile(normals: list[_Normals], level: float) -> np.ndarray:
-    """It lies between the draws' own. SciPy's root finders would take most of a prediction's time."""
+    """It lies between the draws' own. SciPy's root finders would take longer than the rest."""
     stds = [np.sqrt(np.maximum(n.variance, np.finfo(float).tiny)) for n in normals]
     pairs = list(zip(normals, stds, strict=True))
     each = np.vstack([n.warp.inverse(n.mean + special.ndtri(level) * std) for n, std in pairs])

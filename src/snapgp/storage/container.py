@@ -57,10 +57,11 @@ def read(
     if found != kind:
         raise ValueError(f"{path} holds a saved {found}; open it with {_READERS[found]}.")
     try:
-        return restore(**codec.decode(json.loads(metadata["content"]), arrays, custom))
-    except (codec.MissingClassError, backend.TooLargeError):
+        with np.errstate(all="ignore"):  # senseless numbers fail a factorisation instead
+            return restore(**codec.decode(json.loads(metadata["content"]), arrays, custom))
+    except (codec.MissingClassError, MemoryError, ImportError):
         raise
-    except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+    except Exception as error:
         raise damaged from error
 
 
