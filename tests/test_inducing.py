@@ -266,3 +266,8 @@ def test_a_model_opens_without_its_device(tmp_path, monkeypatch):
 def test_bad_settings_are_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         Inducing(**settings)
+
+
+def test_too_many_points_are_refused_at_once():
+    with pytest.raises(MemoryError, match="400,000 inducing points needs"):
+        GPRegressor(solver=Inducing(10**6)).fit(*table(400_000))

@@ -127,6 +127,13 @@ def test_only_the_dense_solver_takes_derivatives(solver):
         GPRegressor(solver=solver, monotonic={0: 1}).fit(X, y)
 
 
+@pytest.mark.parametrize("solver", ["inducing", "experts"])
+def test_latent_values_are_sampled_only_from_an_exact_density(solver):
+    X, y = series()
+    with pytest.raises(ValueError, match="no exact joint density"):
+        GPClassifier(solver=solver, inference="mcmc").fit(X, y > 0)
+
+
 def test_unsorted_tied_and_gappy_times(rng):
     line = np.linspace(0, 1, 50)
     t = rng.permutation(np.r_[line, 0.5, 0.5, 1e4 + line])[:, None]

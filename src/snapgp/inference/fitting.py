@@ -32,6 +32,11 @@ def fit_setup(
     n_draws = 1 if method in POINT_ESTIMATES else draws_for(options.n_draws, n_rows)
     model = setup.model(sample, schema.columns)
     model.solver.check_size(n_rows, model.kernel, n_draws)
+    if method == "mcmc" and not model.gaussian and model.solver.name in ("inducing", "experts"):
+        raise ValueError(
+            "With this likelihood, MCMC samples the latent values jointly, and "
+            f"solver={model.solver.name!r} has no exact joint density. Use solver='dense'."
+        )
     start = model.space.from_user(previous) if previous else None
     job = Job(model, network.weights, n_draws, options.random_state, diagnostics, start)
     usable = method if model.space.size else "fixed"

@@ -20,7 +20,7 @@ _MAX_ANCHORS = 1000
 
 @dataclass(frozen=True, eq=False)
 class InducingPosterior(LowRankPosterior):
-    features: Features
+    features: Features  # type: ignore[assignment]
     variant: Variant
     slack: Array  # what the evidence was charged for the unexplained variance
 
@@ -35,8 +35,8 @@ class InducingPosterior(LowRankPosterior):
         total = lowrank.total(map(statistics, projection.blocks(sites)))
         weights, log_evidence, misfit = lowrank.collapse(total)
         slack = 0.5 * variant.charged * sum(ratios)
-        results = (log_evidence - slack, misfit, features, weights, variant, slack)
-        posterior = cls(*features[:3], projection.X, sites, *results)
+        common = (*features[:3], projection.X, sites, log_evidence - slack, misfit)
+        posterior = cls(*common, features, weights, variant, slack)
         _PROJECTIONS[posterior] = weakref.ref(projection)
         return posterior
 

@@ -40,7 +40,7 @@ class Inducing(Solver):
     variant: str = "variational"
     optimize: bool = False
     batch_size: int | None = None
-    placed: np.ndarray | None = field(default=None, kw_only=True, repr=False, compare=False)
+    placed: Array = field(default=None, kw_only=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for name in ("n_points", "batch_size"):
@@ -58,6 +58,7 @@ class Inducing(Solver):
             )
         if self.placed is not None:
             return self
+        self.check_size(len(X), kernel, 1)
         space, most = Space(kernel.parameters), self.n_points or _UNPLACED_POINTS
         X = X[:: 1 + len(X) // (8 * most)]
         return replace(self, placed=X[choose_rows(kernel, space.expand(space.start), X, most)])
