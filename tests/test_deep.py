@@ -1,8 +1,10 @@
 """The deep GP, the GP regression network, and the loop and layers that they share."""
 
+import json
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,7 @@ from snapgp.deep import DeepGPRegressor, GPRegressionNetwork, loop
 from snapgp.deep.covariance import covariance
 from snapgp.kernels.binding import NAMED
 
+SAVED = Path(__file__).parent / "saved" / "deep"
 TINY = {"max_steps": 4, "n_inducing": 24, "n_draws": 2, "batch_size": 64}
 
 
@@ -160,6 +163,14 @@ def test_the_loop_stops_early_and_keeps_the_best_scoring_weights():
     )
     assert outcome.converged and len(outcome.trace) < 50
     assert outcome.weights["x"][0] == pytest.approx(3.0, abs=0.051)
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*.snapgp")), ids=lambda path: path.stem)
+def test_released_files_open(path):
+    model, X = snapgp.load(path), np.linspace(0, 1, 8).reshape(2, 4)
+    found = getattr(model, "inverse_transform", None) or model.predict
+    expected = json.loads(path.with_suffix(".json").read_text())
+    np.testing.assert_allclose(found(X, return_std=True), expected, rtol=1e-6)
 
 
 def test_a_missing_extra_is_named():

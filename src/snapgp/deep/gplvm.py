@@ -42,7 +42,7 @@ class GPLVM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted, Saved):
     views : lists of columns that each get their own kernel and noise, and share the latents
     dynamics : the kernel over time, used when `fit` is given `times`
     normalize : False gives all columns one scale, as PCA does, where each would get its own
-    max_steps : the most steps of L-BFGS
+    max_steps : the most steps of L-BFGS from one start
     random_state : the seed of the inducing points
     device : where PyTorch trains
 
@@ -132,10 +132,8 @@ class GPLVM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted, Saved):
             for rows in blocks(len(X), len(decoder.points)):
                 moments[:, rows, columns] = decoder.marginals(self._model.kernel, latents[rows])
         offset, scale = self._scaling[:2]
-        mean, variance = offset + scale * moments[0], scale**2 * moments[1]
-        return (
-            (mean, np.sqrt(variance + include_noise * self.noise_variance_)) if return_std else mean
-        )
+        mean, noise = offset + scale * moments[0], include_noise * self.noise_variance_
+        return (mean, np.sqrt(scale**2 * moments[1] + noise)) if return_std else mean
 
     def predict_latent(self, times: Any) -> tuple[np.ndarray, np.ndarray]:
         """The mean and standard deviation of the latent paths at any times."""

@@ -42,10 +42,9 @@ class Layer(NamedTuple):
 
     def marginals(self, X: Array, features: Array) -> tuple[Array, Array]:
         """Each is (rows, width)."""
+        prior = self.kernel.diagonal(self.theta, X)[:, None]
         explained = (features * features) @ (1.0 - self.variances).mT
-        return features @ self.means.mT, abs(
-            self.kernel.diagonal(self.theta, X)[:, None] - explained
-        )
+        return features @ self.means.mT, abs(prior - explained)
 
     def joint(self, X: np.ndarray, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and covariance of the sum of its functions times `scales` (rows, width)."""

@@ -22,7 +22,7 @@ from snapgp.parameters import Parameter, Space
 # A start with little noise and sharp latents keeps dimensions alive until the data have spoken.
 _FIRST_NOISE = 0.01
 _FIRST_VARIANCE = 0.1
-_TOLERANCE = 0.01  # nats per observed cell, over two rounds
+_TOLERANCE = 0.02  # nats per observed cell, over two rounds
 _ROUND = 50  # steps
 
 
