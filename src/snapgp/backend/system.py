@@ -83,7 +83,8 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
             os.fsync(file.fileno())
         partial.replace(target)
     except OSError as error:
-        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
+        error.filename = error.filename and os.fspath(path)  # not the partial file's name
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

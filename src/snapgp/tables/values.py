@@ -12,7 +12,14 @@ _MISSING_TEXT = {"", "na", "n/a", "nan", "nat", "none", "null", "<na>", "?"}
 _ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?")
 
 # Control characters, and those that reverse the direction of text or that XML forbids.
-_UNSAFE = (*range(32), *range(127, 160), *range(0x2028, 0x202F), *range(0x2066, 0x206A), 0xFFFE, 0xFFFF)
+_UNSAFE = (
+    *range(32),
+    *range(127, 160),
+    *range(0x2028, 0x202F),
+    *range(0x2066, 0x206A),
+    0xFFFE,
+    0xFFFF,
+)
 ESCAPES = {chr(code): ascii(chr(code))[1:-1] for code in _UNSAFE}
 
 
