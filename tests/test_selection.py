@@ -124,3 +124,11 @@ def test_compare_ranks_by_leave_one_out_density():
     assert list(snapgp.compare([poor, good])) == ["1", "0"]
     with pytest.raises(ValueError, match="same targets"):
         snapgp.compare(good, GPRegressor().fit(X, -y))
+
+
+def test_a_season_that_fails_is_not_reported(rng, monkeypatch):
+    periods = iter([0.043, None])
+    monkeypatch.setattr("snapgp.selection.series._next_period", lambda *_: next(periods))
+    X = rng.random((100, 1))
+    y = np.sin(6 * X[:, 0]) + X[:, 0] * rng.standard_normal(100)
+    assert "Periodic" not in GPRegressor("auto").fit(X, y).describe()

@@ -33,9 +33,9 @@ def find_outliers(
             )
             scores = (first.model.y[: len(rows.y)] - mean) / np.sqrt(variance)
             wild = suspects(scores) & (abs(scores) * np.sqrt(variance) > _RESOLUTION)
-            if rows.noise_variance is not None:
+            if rows.noise_variance is not None or len(rows.y) > _MAX_REFIT_ROWS:
                 wild &= abs(scores) > _limit(len(rows.y))
-            elif wild.any() and len(rows.y) <= _MAX_REFIT_ROWS:
+            elif wild.any():
                 wild = under_student(first.setup, rows, schema)
     if copies is not None:
         wild = wild[np.unique_inverse(copies).inverse_indices]

@@ -40,6 +40,7 @@ def explore(search: Search) -> np.ndarray | None:
         else:
             failures += 1
     if not seasons:
+        del search.candidates[1:]  # a season that failed must not win a share later
         return None
     if warp := promising_warp(search):
         search.attempt(best.setup.kernel, warp, best)
