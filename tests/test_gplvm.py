@@ -144,6 +144,12 @@ def test_dynamics_bridge_rows_that_are_missing(inference, tmp_path):
     assert model.predict_latent([dates[-1] + 500])[1][0, 0] > 5 * std.max()
 
 
+def test_fewer_distinct_rows_than_inducing_points():
+    Y = np.tile([[0.0, 1.0], [1.0, 3.0], [3.0, 0.0]], (10, 1))
+    model = GPLVM(inference="map", n_inducing=8, max_steps=100).fit(Y)
+    np.testing.assert_allclose(model.inverse_transform(model.embedding_), Y, atol=0.01)
+
+
 def test_units_of_columns_do_not_matter():
     Y, units = curve()[1], 10.0 ** np.arange(-6, 6, 2)
     one, other = (GPLVM(1, n_inducing=8, max_steps=10).fit(Y * u) for u in (1, units))

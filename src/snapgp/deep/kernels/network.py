@@ -59,6 +59,9 @@ class NeuralKernelNetwork(Learnt, Composite):
         return self._forward(theta, diagonals)[0][..., 0]
 
     def gram(self, theta: Array, X: Array) -> Gram:
+        rows, copies = X.shape[-2], 4 * (len(self.parts) + sum(self.widths))
+        advice = "Use solver='inducing'."
+        backend.check_memory(rows**2, f"A kernel network on {rows:,} rows", advice, copies)
         cross = self._chained(theta, [k.gram(t, X) for k, t in self.split(theta)])
         return Gram(*cross, lambda *parts: Kernel.gram(self, theta, X).along(*parts))
 

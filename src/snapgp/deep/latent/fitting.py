@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.cluster.vq import kmeans
+from sklearn.cluster import kmeans_plusplus
 from sklearn.impute import KNNImputer
 from torch import Tensor
 
@@ -21,7 +23,7 @@ from snapgp.parameters import Parameter, Space
 
 # A start with little noise and sharp latents keeps dimensions alive until the data have spoken.
 _FIRST_NOISE = 0.01
-_FIRST_VARIANCE = 0.1
+_FIRST_VARIANCE = 0.03
 _TOLERANCE = 0.02  # nats per observed cell, over two rounds
 _ROUND = 50  # steps
 
@@ -51,7 +53,8 @@ class Fitting:
         Y, mean = self.model.Y, _principal_components(self.model.Y, width, rng)
         scale = np.sqrt((mean**2).mean(axis=0))
         theta = np.r_[np.zeros(self.model.kernel.size), 0.5 * math.log(_FIRST_NOISE)]
-        points = mean[rng.permutation(len(mean))[:n_inducing]]
+        seeds, _ = kmeans_plusplus(mean, n_inducing, random_state=rng.integers(2**31))
+        points, _ = kmeans(mean, seeds)
         start = {
             "mean": mean,
             "scale": scale,
