@@ -361,3 +361,11 @@ def test_a_pairing_that_cannot_work_is_refused(solver, kernel, width, reason):
     X = scattered(3000, width)
     with pytest.raises(ValueError, match=reason):
         GPRegressor(kernel, solver=solver).fit(X, observe(X))
+
+
+def test_a_long_series_makes_its_other_starts_on_a_subset():
+    rng = np.random.default_rng(0)
+    t = np.cumsum(rng.exponential(1, 40_000))
+    y = np.sin(t / 3) + 0.3 * rng.standard_normal(len(t))
+    gp = GPRegressor("matern32", "map", solver="state-space").fit(t[:, None], y)
+    assert gp.hyperparameters_.mode["noise_variance"] < 0.1 and gp.diagnostics_.n_probes < 7

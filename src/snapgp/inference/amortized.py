@@ -17,6 +17,10 @@ from snapgp.networks.attention import Weights
 from snapgp.networks.reading import MAX_PARAMETERS, MAX_ROWS, Reading, context, read
 from snapgp.networks.steering import Memory, steer
 
+_SEARCHED_ROWS = (
+    2000,
+    20_000,
+)  # a subset of this size finds out cheaply if other starts are needed
 _SUBSET_NEAR = 6.0
 _NEWTON_FROM = 2000  # rows
 _EXTEND_FROM = 1000
@@ -158,6 +162,11 @@ def _approach(
     if rows is None:
         return model.space.start, None
     subset = model.take(rows)
+    if _SEARCHED_ROWS[0] <= len(rows) <= _SEARCHED_ROWS[1]:
+        record = Diagnostics()
+        peak = find_mode(subset, weights, record, near=_SUBSET_NEAR if model.gaussian else NEAR)
+        diagnostics.n_subset_probes += record.n_probes + record.n_subset_probes
+        return peak.evaluation.theta, None
     theta, memory = _approach(subset, weights, diagnostics)
     features, before = context(subset), None
     for rounds_left in reversed(range(6)):
