@@ -2,7 +2,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint wheel-check bench
+.PHONY: demo test lint wheel-check bench overview
 
 demo: $(VENV)/.plain
 	@mkdir -p build
@@ -24,13 +24,21 @@ wheel-check: $(VENV)/.dev
 
 # make bench DATA=folder/of/csv/files
 bench: $(VENV)/.bench
-	for name in fit predict resources posterior mcmc auto series published; do \
+	for name in fit predict resources posterior mcmc auto series published likelihoods outputs \
+			scale structure deep; do \
 		$(BIN)/python benchmarks/$$name.py --data $(DATA) || exit; \
 	done
 	$(BIN)/python benchmarks/fit.py --data $(DATA) --threads 0 --splits 1
 	$(BIN)/python benchmarks/optimise.py
 	$(BIN)/python benchmarks/optimise.py --two-objectives
 	$(BIN)/python benchmarks/quadrature.py
+	for part in many bayes growth experts iterative; do \
+		$(BIN)/python benchmarks/parallel.py $$part --data $(DATA) || exit; \
+	done
+	$(BIN)/python benchmarks/cli.py
+
+overview: $(VENV)/.bench
+	$(BIN)/python benchmarks/overview.py
 
 $(BIN)/pip:
 	python3 -m venv $(VENV)

@@ -214,6 +214,9 @@ def many_rows(size, solver="inducing"):
     return beside_svgp(table(size), GPRegressor(solver=solver))
 
 
+case("256 inducing points", "estimator", 6_000, 60_000)(
+    partial(many_rows, solver=snapgp.solvers.Inducing(256))
+)
 case("Experts", "estimator", 6_000, 60_000)(partial(many_rows, solver="experts"))
 
 

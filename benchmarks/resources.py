@@ -49,7 +49,7 @@ def main():
     print(f"4,000 rows: {seconds:.1f} s, and a peak of {peak:.2f} GB for the process")
     X, began = np.random.default_rng(0).random((200_000, 8)), time.perf_counter()
     try:
-        GPRegressor().fit(X, X[:, 0])
+        GPRegressor(solver="dense").fit(X, X[:, 0])
     except MemoryError as error:
         print(f"Refused after {time.perf_counter() - began:.2f} s: {error}")
 

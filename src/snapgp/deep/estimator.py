@@ -1,7 +1,6 @@
 """What the estimators of this package share: model files and checks of their arguments."""
 
 import inspect
-import os
 from collections.abc import Collection
 from typing import Any, Self
 
@@ -9,21 +8,17 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from snapgp.kernels.base import check_count
-from snapgp.storage import container
+from snapgp.storage.saving import Saveable
 
 
-class Saved(BaseEstimator):
+class Saved(Saveable, BaseEstimator):
     """A fit ends in `_adopt(*state)`, which keeps `_state`. So does loading."""
 
     _saved_as: str
     _state: list[Any]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file, atomically, for `snapgp.load`."""
-        check_is_fitted(self)
-        container.write(path, "model", self._content())
-
     def _content(self) -> dict[str, Any]:
+        check_is_fitted(self)
         return {"estimator": self._saved_as, "arguments": self.get_params(), "state": self._state}
 
     @classmethod

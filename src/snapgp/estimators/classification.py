@@ -104,9 +104,9 @@ class Classification(Inspectable):
         return LeftOutClasses(probabilities, np.log(own))
 
     def _content(self) -> dict[str, Any]:
-        dtype = self.classes_.dtype
+        content, dtype = super()._content(), self.classes_.dtype
         classes = self.classes_.astype(str) if dtype.kind in "SM" else self.classes_
-        return super()._content() | {"classes": classes.tolist(), "dtype": dtype.str}
+        return content | {"classes": classes.tolist(), "dtype": dtype.str}
 
     @classmethod
     def _restore(

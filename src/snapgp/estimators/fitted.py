@@ -1,6 +1,5 @@
 """What an estimator keeps after a fit. It does not import scikit-learn, which is slow to load."""
 
-import os
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +12,7 @@ from snapgp.estimators.functions import hyperparameters_of, one_or_all
 from snapgp.inference.options import Options
 from snapgp.selection.outliers import find_outliers
 from snapgp.selection.relevance import describe, relevance
-from snapgp.storage import container
+from snapgp.storage.saving import Saveable
 from snapgp.tables import Schema, checks
 
 
@@ -59,7 +58,7 @@ class Fitted:
         return Rows(X, mixtures)
 
 
-class Inspectable(Fitted):
+class Inspectable(Fitted, Saveable):
     """Fitted from `Options`: its hyperparameters can be read, and it can be saved."""
 
     _saved_as: str
@@ -80,12 +79,8 @@ class Inspectable(Fitted):
         self._check_fitted()
         return one_or_all([fit.mixture.components[0].fitted_kernel() for fit in self._fits])
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file, atomically, for `snapgp.load`."""
-        self._check_fitted()
-        container.write(path, "model", self._content())
-
     def _content(self) -> dict[str, Any]:
+        self._check_fitted()
         fits = [files.describe(fit) for fit in self._fits]
         parts = {"options": self._options(), "schema": self._schema, "fits": fits}
         return {"estimator": self._saved_as, **parts}

@@ -6,6 +6,7 @@ from typing import Any
 
 import snapgp
 from snapgp.storage import container
+from snapgp.storage.saving import Saveable
 
 _ESTIMATORS = (
     "GPRegressor",
@@ -17,17 +18,16 @@ _ESTIMATORS = (
 )
 
 
-class Groups(dict[str, Any]):
+class Groups(dict[str, Any], Saveable):
     """One model for each label in a `column`, as `snapgp fit --group` saves them."""
 
     def __init__(self, column: str, models: Mapping[str, Any]) -> None:
         super().__init__(models)
         self.column = column
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def _content(self) -> dict[str, Any]:
         models = {label: model._content() for label, model in self.items()}
-        content = {"estimator": "Groups", "column": self.column, "models": models}
-        container.write(path, "model", content)
+        return {"estimator": "Groups", "column": self.column, "models": models}
 
 
 def load(path: str | os.PathLike[str], custom: Sequence[Any] = ()) -> Any:

@@ -25,14 +25,14 @@ from snapgp.kernels.base import check_count
 from snapgp.likelihoods import OutputNoise
 from snapgp.parameters import Prior
 from snapgp.selection.outputs import Structure
-from snapgp.storage import container
+from snapgp.storage.saving import Saveable
 from snapgp.tables import Sample, Schema, checks, samples_of
 
 _DRAWS_UP_TO = 200  # cells; beyond, draws take most of the time and predict no better
 _SHARED = ("solver", "n_draws", "random_state", "priors", "device")
 
 
-class MultiOutputGP(MultiOutputMixin, RegressorMixin, Predictor, BaseEstimator):
+class MultiOutputGP(MultiOutputMixin, RegressorMixin, Predictor, Saveable, BaseEstimator):
     """Gaussian process regression of several outputs that inform each other.
 
     NaN in `y` marks a cell that was not measured. Each output has its own units, level and noise.
@@ -171,12 +171,8 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, Predictor, BaseEstimator):
         std = np.sqrt(backend.diagonal(tables))
         return np.mean(tables / std[:, :, None] / std[:, None, :], axis=0)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file, atomically, for `snapgp.load`."""
-        self._check_fitted()
-        container.write(path, "model", self._content())
-
     def _content(self) -> dict[str, Any]:
+        self._check_fitted()
         return {
             "estimator": "MultiOutputGP",
             "parameters": self.get_params(deep=False),

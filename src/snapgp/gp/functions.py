@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _N_FEATURES = 2048
 _N_ANCHORS = 300
+_ALL_ANCHORS_UP_TO = 4000  # rows
 _CHUNK_ROWS = 512
 
 Function = Callable[[np.ndarray], np.ndarray]
@@ -100,10 +101,11 @@ def _given_gradient(component: Component, X: np.ndarray) -> np.ndarray:
 
 
 def anchors(component: Component, rng: np.random.Generator) -> np.ndarray:
-    """The training rows, and random ones in and around their box."""
+    """The training rows or some of them, and random ones in and around their box."""
     X = component.model.X
     low, span = X.min(axis=0), np.ptp(X, axis=0)
     labels = np.array([column.kind == "category" for column in component.model.columns])
     around = low + span * rng.uniform(-0.25, 1.25, (_N_ANCHORS, len(span)))
     seen = np.take_along_axis(X, rng.integers(len(X), size=around.shape), axis=0)
+    X = X if len(X) <= _ALL_ANCHORS_UP_TO else X[rng.choice(len(X), 2 * _N_ANCHORS, replace=False)]
     return np.r_[X, np.where(labels, seen, around)]

@@ -9,6 +9,8 @@ import numpy as np
 from snapgp import backend
 from snapgp.backend import Array
 from snapgp.kernels.base import STEP, steps
+from snapgp.means import Mean
+from snapgp.solvers.lowrank import blocks
 
 
 def prior_covariance(posterior: Any, A: Array, B: Array) -> Array:
@@ -31,6 +33,26 @@ def input_gradient(posterior: Any, X: Array, weight: Array, d_variance: Array) -
     return gradient + mean.pullback(posterior.X, weight)
 
 
+def prior_paths(
+    posterior: Any,
+    mean: Mean,
+    n_samples: int,
+    anchors: np.ndarray,
+    n_features: int,
+    rng: np.random.Generator,
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Samples of the prior, as a function from rows to (rows, n_samples)."""
+    features = posterior.kernel.features(posterior.theta, anchors, n_features, rng)
+    weights = rng.standard_normal((n_features, n_samples)) / math.sqrt(n_features)
+    coefficients = rng.standard_normal((mean.basis(anchors).shape[1], n_samples))
+
+    def paths(X: np.ndarray) -> np.ndarray:
+        parts = [features(X[rows]) @ weights for rows in blocks(len(X), n_features)]
+        return np.concatenate(parts) + mean.basis(X) @ coefficients
+
+    return paths
+
+
 def corrected_paths(
     posterior: Any,
     solve: Callable[[Array], Array],
@@ -44,13 +66,11 @@ def corrected_paths(
 
     `solve` applies K⁻¹ to rows, and `gain` multiplies the whole covariance.
     """
-    rows, mean, (values, variances, _, stencil) = posterior.X, posterior.prior_mean, posterior.sites
-    features = posterior.kernel.features(posterior.theta, anchors, n_features, rng)
-    weights = rng.standard_normal((n_features, n_samples)) / math.sqrt(n_features)
-    coefficients = rng.standard_normal((mean.basis(rows).shape[1], n_samples))
+    rows, (values, variances, _, stencil) = posterior.X, posterior.sites
+    paths = prior_paths(posterior, posterior.prior_mean, n_samples, anchors, n_features, rng)
 
     def prior(X: Array) -> Array:
-        return gain**0.5 * (features(X) @ weights + mean.basis(X) @ coefficients)
+        return gain**0.5 * paths(X)
 
     noise = np.sqrt(gain * variances) * rng.standard_normal((n_samples, len(values)))
     alphas = solve(values - stencil.observe(prior(rows)).T - noise)

@@ -16,9 +16,10 @@ from snapgp.kernels.structure import Factor, columns_of, sum_of_products
 from snapgp.means import Mean
 from snapgp.solvers.base import Conditioned, Sites, Solver
 from snapgp.solvers.basis.functions import MAX_COLUMNS, Box, Plane, Term
+from snapgp.solvers.exact import prior_paths
 from snapgp.solvers.expansion import Expansion, Sums, condition
 from snapgp.solvers.lowrank import LowRankPosterior
-from snapgp.solvers.structured import bound, prior_paths
+from snapgp.solvers.structured import bound
 
 _FUNCTIONS = 512  # by default; twice as many if a term reads several columns
 _LEAST_FUNCTIONS = 64  # for each term, by default

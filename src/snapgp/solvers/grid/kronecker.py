@@ -17,10 +17,11 @@ from snapgp.kernels import Kernel
 from snapgp.kernels.structure import matrix_of
 from snapgp.means import Mean
 from snapgp.solvers.base import Conditioned, Probe, Sites
+from snapgp.solvers.exact import prior_paths
 from snapgp.solvers.grid.cells import Cells, Tables, replaced
 from snapgp.solvers.lowrank import Statistics, Weights, collapse
 from snapgp.solvers.single import SinglePosterior
-from snapgp.solvers.structured import prior_paths, row_products
+from snapgp.solvers.structured import row_products
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,11 @@ import numpy as np
 
 from snapgp.kernels import Kernel
 from snapgp.solvers.base import Posterior, Sites
+from snapgp.solvers.exact import prior_paths
 from snapgp.solvers.single import SinglePosterior
 from snapgp.solvers.state_space.form import Form
 from snapgp.solvers.state_space.series import Series
 from snapgp.solvers.state_space.terms import Terms
-from snapgp.solvers.structured import prior_paths
 
 
 @dataclass(frozen=True, eq=False)
