@@ -83,7 +83,8 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
             os.fsync(file.fileno())
         partial.replace(target)
     except OSError as error:
-        error.filename = error.filename and os.fspath(path)  # not the partial file's name
+        if error.filename:  # it is that of the partial file
+            error.filename = os.fspath(path)
         raise
     finally:
         partial.unlink(missing_ok=True)
