@@ -9,6 +9,7 @@ from snapgp.inference.diagnostics import Diagnostics
 # In nats. A reading's gain is what a Newton step from it promises.
 SETTLED = 0.05  # a smaller gain is not worth a step
 NEAR = 1.0  # a step that promised and made less than this is the last
+_COARSE = 20.0  # under so wide a `near`, two steps that change less have found a plateau
 
 MAX_ROUNDS = 30
 _MAX_LOSSES = 3  # steps in a row that fail to beat the best point
@@ -28,7 +29,7 @@ class Ascent:
         near: float = NEAR,
         to_beat: float = -np.inf,
     ) -> None:
-        self.best, self.value, self.losses = point, value, 0
+        self.best, self.value, self.losses, self.calm = point, value, 0, 0
         self.diagnostics, self.near, self.to_beat = diagnostics, near, to_beat
         diagnostics.n_starts += 1
         diagnostics.converged = True
@@ -52,5 +53,8 @@ class Ascent:
             self.best, self.value = point, value
             self.diagnostics.accept(value)
         self.losses = 0 if gained > 0 else self.losses + 1
+        self.calm = self.calm + 1 if abs(gained) < self.near else 0
+        if self.near >= _COARSE and self.calm == 2:
+            return True
         least = 0.4 * self.promised - 2 * SETTLED
         return self.promised < self.near and least < max(gained, 0) < self.near
