@@ -1,6 +1,6 @@
 """Every feature through every interface, small and large, beside the fastest of its peers.
 
-The inputs are synthetic and serve no other benchmark, so nothing was tuned to them. Times are CPU
+The inputs are synthetic and serve no other benchmark. Times are CPU
 seconds for the whole job. The error is the test RMSE unless a case says otherwise.
 """
 
