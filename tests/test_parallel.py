@@ -161,3 +161,12 @@ def test_a_cluster_that_loses_workers_gives_the_same_results(tmp_path):
         client.wait_for_workers(2)
         assert before - set(client.run(os.getpid).values())
     np.testing.assert_allclose(results, expected, 1e-6)
+
+
+def test_samples_of_many_experts_keep_their_spread_beyond_the_rows():
+    rng = np.random.default_rng(0)
+    X = rng.random((4100, 1))
+    kernel = snapgp.kernels.Gibbs(0.05)  # it has no Fourier features, so it needs anchors out there
+    gp = snapgp.GPRegressor(kernel, "fixed", solver="experts").fit(X, np.sin(20 * X[:, 0]))
+    std = gp.predict([[1.2]], return_std=True, include_noise=False)[1]
+    np.testing.assert_allclose(gp.sample_functions(400)([[1.2]]).std(), std, rtol=0.2)

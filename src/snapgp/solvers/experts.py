@@ -25,6 +25,7 @@ from snapgp.solvers.single import SinglePosterior
 from snapgp.solvers.stencil import Direct
 
 _N_VOTERS = 12  # nearest training rows, whose owners predict at a new row
+_N_AROUND = 300  # the last anchors, which are spread in and around the rows
 _SUBSET_FROM = 8  # blocks
 
 
@@ -133,7 +134,7 @@ class ExpertsPosterior(SinglePosterior):
     def sample_paths(
         self, n_samples: int, anchors: np.ndarray, n_features: int, rng: np.random.Generator
     ) -> Callable[[np.ndarray], np.ndarray]:
-        seed, around = int(rng.integers(2**63)), anchors[len(self.X) :]
+        seed, around = int(rng.integers(2**63)), anchors[-_N_AROUND:]
 
         def paths(X: np.ndarray) -> np.ndarray:
             values = np.zeros((len(X), n_samples))

@@ -40,7 +40,7 @@ _MAX_PLACINGS = 4
 _ROWS_PER_POINT = 20
 _TELLING = 0.3  # if sites are less precise, as those of a rare class are, it takes more rows
 _COMPARED_ROWS = 2000
-_FIRST_BLOCK = 2000  # rows; experts just past the last dense fit are large, so quality has no step
+_FIRST_BLOCK = 2000  # rows; experts just past the last dense fit are large, to soften the step
 _AFTER_MINIBATCHES = 2.0  # nats from settled; their errors are independent, so they do not add up
 
 
