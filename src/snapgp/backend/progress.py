@@ -17,6 +17,9 @@ def progress(task: str) -> Iterator[Callable[[str], None]]:
 
     A task within another shares its line and its clock.
     """
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield lambda step: None
+        return
     if outer := _line.get():
         yield lambda step: outer(f"{task}: {step}")
         return
@@ -24,7 +27,7 @@ def progress(task: str) -> Iterator[Callable[[str], None]]:
     with ExitStack() as stack:
 
         def show(text: str) -> None:
-            if time.monotonic() - start < _PATIENCE or not (sys.stderr and sys.stderr.isatty()):
+            if time.monotonic() - start < _PATIENCE:
                 return
             from rich.console import Console
             from rich.text import Text

@@ -13,7 +13,7 @@ from snapgp.inference.fitting import fit_setup, resolve
 from snapgp.inference.methods import METHODS
 from snapgp.inference.options import Options
 from snapgp.kernels.binding import as_kernel
-from snapgp.likelihoods import Likelihood
+from snapgp.likelihoods import Gaussian, Likelihood
 from snapgp.selection import auto
 from snapgp.tables import Sample, Schema, checks, samples_of
 
@@ -95,7 +95,7 @@ def fit(sample: Sample, schema: Schema, options: Options, previous: Fit | None =
     """
     method, network = resolve(options.inference)
     merge = method != "fixed" or options.noise_variance == 0
-    merge &= not isinstance(options.observation_model(), Likelihood)
+    merge &= isinstance(options.observation_model(), Gaussian)
     copies = sample.copies(options.noise_variance) if merge else None
     rows = sample.distinct(copies)
     diagnostics = Diagnostics(str(options.inference), n_dropped=sample.n_dropped)

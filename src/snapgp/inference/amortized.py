@@ -158,8 +158,8 @@ def _approach(
 ) -> tuple[np.ndarray, Memory | None]:
     """A start from a few rounds on a third of the rows, where they cost a twentieth as much."""
     n_rows = len(model.y)
-    rows = model.solver.subset(model.X) if model.direct and not model.space.periodic else None
-    if rows is None:
+    rows = model.solver.subset(model.X)
+    if rows is None or model.space.periodic or not model.direct:
         return model.space.start, None
     subset = model.take(rows)
     if _SEARCHED_ROWS[0] <= len(rows) <= _SEARCHED_ROWS[1]:

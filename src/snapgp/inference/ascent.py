@@ -29,7 +29,7 @@ class Ascent:
         near: float = NEAR,
         to_beat: float = -np.inf,
     ) -> None:
-        self.best, self.value, self.losses, self.calm = point, value, 0, 0
+        self.best, self.value, self.losses, self.calm = point, float(value), 0, 0
         self.diagnostics, self.near, self.to_beat = diagnostics, near, to_beat
         diagnostics.n_starts += 1
         diagnostics.converged = True
@@ -44,10 +44,12 @@ class Ascent:
         self.diagnostics.n_probes += 1
         if self.losses:
             return False
+        gain = float(gain)  # NumPy's scalars are several times slower
         self.anchor, self.promised = reading, gain
         return gain < SETTLED * self.near or self.value + 3 * gain + 2 < self.to_beat
 
     def ends_on_step(self, point: Any, value: float) -> bool:
+        value = float(value)
         gained = value - self.value
         if gained > 0:
             self.best, self.value = point, value

@@ -24,10 +24,10 @@ NAMED = {
 
 
 def as_likelihood(likelihood: Any) -> Gaussian | Likelihood:
-    if isinstance(likelihood, Gaussian | Likelihood):
-        return likelihood
     if isinstance(likelihood, str) and likelihood.lower() in NAMED:
         return NAMED[likelihood.lower()]()
+    if isinstance(likelihood, Gaussian | Likelihood):
+        return likelihood
     if callable(likelihood) and not isinstance(likelihood, type):
         return LogDensity(likelihood)
     raise ValueError(
